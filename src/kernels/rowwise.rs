@@ -1,0 +1,82 @@
+//! The operations between the products, each on one row at a time.
+
+use super::simd::{Job, Simd};
+use super::{Cpu, Rows};
+
+impl Cpu {
+    pub fn rms_norm(&self, input: &Rows, gains: &[f32], epsilon: f32) -> Rows {
+        let mut output = Rows::zeros(input.count(), input.width);
+        self.each_pair(&mut output, input, |output, input| self.kernel.run(Norm { output, input, gains, epsilon }));
+        output
+    }
+
+    /// Replaces each gate with `silu(gate) * value`.
+    pub fn gate(&self, gates: &mut Rows, values: &Rows) {
+        self.each_pair(gates, values, |gates, values| self.kernel.run(Gate { gates, values }));
+    }
+
+    pub fn add(&self, sums: &mut Rows, terms: &Rows) {
+        self.each_pair(sums, terms, |sums, terms| sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term));
+    }
+
+    fn each_pair(&self, output: &mut Rows, input: &Rows, task: impl Fn(&mut [f32], &[f32]) + Sync) {
+        assert_eq!((output.width, output.count()), (input.width, input.count()));
+        let size = input.values_per_task();
+        self.pool
+            .each(output.values.chunks_mut(size).zip(input.values.chunks(size)), |(output, input)| task(output, input));
+    }
+}
+
+/// Rounds a value below 2²² to the nearest integer. Unlike a cast, this vectorises.
+#[inline(always)]
+pub(super) fn nearest(value: f32) -> i32 {
+    const SHIFTER: f32 = 12_582_912.0;
+    ((value + SHIFTER).to_bits() as i32).wrapping_sub(SHIFTER.to_bits() as i32)
+}
+
+#[inline(always)]
+pub(super) fn sum_of_squares<S: Simd>(simd: S, values: &[f32]) -> f32 {
+    let mut sums = simd.splat(0.0);
+    for lanes in values.chunks_exact(S::LANES) {
+        sums = simd.mul_add(simd.load(lanes), simd.load(lanes), sums);
+    }
+    simd.lane_sum(sums)
+}
+
+struct Norm<'a> {
+    output: &'a mut [f32],
+    input: &'a [f32],
+    gains: &'a [f32],
+    epsilon: f32,
+}
+
+impl Job for Norm<'_> {
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let width = self.gains.len();
+        for (output, input) in self.output.chunks_mut(width).zip(self.input.chunks(width)) {
+            let scale = (sum_of_squares(simd, input) / width as f32 + self.epsilon).sqrt().recip();
+            for ((output, input), gain) in output.iter_mut().zip(input).zip(self.gains) {
+                *output = input * scale * gain;
+            }
+        }
+    }
+}
+
+struct Gate<'a> {
+    gates: &'a mut [f32],
+    values: &'a [f32],
+}
+
+impl Job for Gate<'_> {
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        for (gates, values) in self.gates.chunks_exact_mut(S::LANES).zip(self.values.chunks_exact(S::LANES)) {
+            let gate = simd.load(gates);
+            // Below -80 the gate is shut anyway, and the power would overflow.
+            let exponent = simd.mul(simd.max(gate, simd.splat(-80.0)), simd.splat(-std::f32::consts::LOG2_E));
+            let silu = simd.div(gate, simd.add(simd.splat(1.0), simd.exp2(exponent)));
+            simd.store(simd.mul(silu, simd.load(values)), gates);
+        }
+    }
+}
