@@ -1,0 +1,157 @@
+//! From the paths on the command line to files and their lines.
+
+use anyhow::{Context, Result, ensure};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+/// The largest document, or line of a file of documents.
+pub const MAX_DOCUMENT_BYTES: u64 = 256 << 20;
+const STANDARD_INPUT: &str = "-";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Layout {
+    /// The whole input is one document
+    Text,
+    Jsonl,
+    Csv,
+    Tsv,
+}
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// Files, folders, or - for standard input, which is the default
+    #[arg(value_name = "INPUT")]
+    pub paths: Vec<PathBuf>,
+    /// How to read the inputs, whatever their names end in
+    #[arg(long, value_name = "FORMAT")]
+    input_format: Option<Layout>,
+}
+
+pub struct Input {
+    pub name: String,
+    pub layout: Layout,
+    path: Result<PathBuf, String>,
+}
+
+impl Inputs {
+    /// Every file, a folder's in the order of their names, less hidden ones and those that this run `writes`.
+    pub fn files(&self, writes: &[&Option<PathBuf>]) -> Result<impl Iterator<Item = Input> + Send + use<>> {
+        let paths = if self.paths.is_empty() { vec![STANDARD_INPUT.into()] } else { self.paths.clone() };
+        // A file that is not there yet has no canonical path, but its folder has.
+        let canonical = |path: &Path| {
+            path.canonicalize().ok().or_else(|| {
+                Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+            })
+        };
+        let written: Vec<_> = writes.iter().filter_map(|path| canonical(path.as_ref()?)).collect();
+        let is_written =
+            move |path: &Path| !written.is_empty() && canonical(path).is_some_and(|path| written.contains(&path));
+        for path in paths.iter().filter(|path| *path != Path::new(STANDARD_INPUT)) {
+            // Among several inputs, one that is missing gets its own line instead.
+            if paths.len() == 1 {
+                path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+            }
+            ensure!(!is_written(path), "{} is both an input and an output", path.display());
+        }
+        let forced = self.input_format;
+        let input = move |name: &Path, path| Input {
+            name: name.display().to_string(),
+            layout: forced.unwrap_or_else(|| layout(name)),
+            path,
+        };
+        Ok(paths.into_iter().flat_map(move |root| {
+            let is_folder = root.is_dir() && root != Path::new(STANDARD_INPUT);
+            let walk =
+                is_folder.then(|| walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name()).into_iter();
+            let visible = walk.flat_map(|walk| {
+                walk.into_iter()
+                    .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.'))
+            });
+            let is_written = is_written.clone();
+            let inside = visible.filter_map(move |entry| match entry {
+                Ok(entry) => (entry.file_type().is_file() && !is_written(entry.path()))
+                    .then(|| input(entry.path(), Ok(entry.path().into()))),
+                Err(error) => Some(input(error.path().unwrap_or(Path::new("")), Err(error.to_string()))),
+            });
+            inside.chain((!is_folder).then(|| input(&root, Ok(root.clone()))))
+        }))
+    }
+}
+
+fn layout(path: &Path) -> Layout {
+    match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+        "jsonl" | "ndjson" => Layout::Jsonl,
+        "csv" => Layout::Csv,
+        "tsv" => Layout::Tsv,
+        _ => Layout::Text,
+    }
+}
+
+impl Input {
+    pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
+        let path = self.path.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
+        Ok(if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) })
+    }
+
+    pub fn unreadable(&self, error: impl std::fmt::Display) -> String {
+        format!("cannot read {}: {error}", self.name)
+    }
+
+    pub fn text(&self) -> Result<String, String> {
+        self.open()
+            .and_then(|file| formwork::read_text(file, MAX_DOCUMENT_BYTES))
+            .map_err(|error| self.unreadable(error))
+    }
+
+    /// Runs of whole lines, as soon as they arrive, each with the number of its first line.
+    pub fn blocks(&self) -> impl Iterator<Item = (usize, Result<Vec<u8>, String>)> {
+        let mut reader = Some(self.open().map(|file| BufReader::with_capacity(128 << 10, formwork::decoded(file))));
+        let mut next_line = 1;
+        std::iter::from_fn(move || {
+            let first_line = next_line;
+            let block = reader.take()?.and_then(|mut open| {
+                let block = read_block(&mut open)?;
+                reader = Some(Ok(open));
+                Ok(block)
+            });
+            let block = match block {
+                Ok(Some(block)) if block.is_empty() => return None,
+                Ok(Some(block)) => Ok(block),
+                Ok(None) => Err(format!("the line is longer than the limit of {} MB", MAX_DOCUMENT_BYTES >> 20)),
+                Err(error) => Err(self.unreadable(error)),
+            };
+            next_line += block.as_ref().map_or(1, |block| memchr::memchr_iter(b'\n', block).count());
+            Some((first_line, block))
+        })
+    }
+}
+
+/// `None` for a line that is too long, which is skipped.
+fn read_block(reader: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
+    let available = reader.fill_buf()?;
+    let mut block = available[..memchr::memrchr(b'\n', available).map_or(0, |end| end + 1)].to_vec();
+    reader.consume(block.len());
+    if block.is_empty()
+        && reader.by_ref().take(MAX_DOCUMENT_BYTES + 1).read_until(b'\n', &mut block)? as u64 > MAX_DOCUMENT_BYTES
+    {
+        if !block.ends_with(b"\n") {
+            reader.skip_until(b'\n')?;
+        }
+        return Ok(None);
+    }
+    Ok(Some(block))
+}
+
+/// The lines of a block that are not blank, with their numbers.
+pub fn lines(first_line: usize, block: &[u8]) -> impl Iterator<Item = (usize, Result<&str, String>)> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', block).chain([block.len()]);
+    let lines = ends.map(move |end| block[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
+    let text = |line| str::from_utf8(line).map_err(|_| "the line is not UTF-8 text".to_owned());
+    (first_line..).zip(lines).filter(|(_, line)| !line.is_empty()).map(move |(number, line)| (number, text(line)))
+}
+
+pub fn read_file(path: &Path) -> Result<String> {
+    let text = std::fs::File::open(path).and_then(|file| formwork::read_text(file, MAX_DOCUMENT_BYTES));
+    text.with_context(|| format!("cannot read {}", path.display()))
+}

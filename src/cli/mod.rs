@@ -1,0 +1,75 @@
+//! Options, inputs, outputs and progress. The logic lives in the library.
+
+#[cfg(feature = "model")]
+mod documents;
+#[cfg(feature = "model")]
+mod extract;
+mod inputs;
+#[cfg(feature = "model")]
+mod models;
+mod output;
+mod schema;
+mod validate;
+
+use anyhow::Result;
+
+pub enum Status {
+    AllSucceeded,
+    SomeFailed,
+}
+
+impl Status {
+    fn after(failures: usize) -> Self {
+        if failures == 0 { Self::AllSucceeded } else { Self::SomeFailed }
+    }
+}
+
+/// Turns documents into validated JSON with an open-weights model on your own machine.
+#[derive(clap::Parser)]
+#[command(
+    name = "formwork",
+    version,
+    after_help = "Exit status: 0 if every document succeeded, 1 if some failed, 2 if nothing could run."
+)]
+pub enum Command {
+    /// Extract a valid JSON value from each document
+    #[cfg(feature = "model")]
+    #[command(after_help = "Examples:\n  \
+        formwork extract --schema 'name, age int' --text 'Ada is 36.'\n  \
+        formwork extract --schema invoice scans/ -o invoices.jsonl\n  \
+        formwork extract --schema ticket.json --examples solved.jsonl tickets.csv")]
+    Extract(Box<extract::Extract>),
+    /// Validate JSON, or raw model replies, with no model
+    Validate(validate::Validate),
+    /// Inspect a schema
+    #[command(subcommand)]
+    Schema(schema::SchemaCommand),
+    /// List and download models
+    #[cfg(feature = "model")]
+    #[command(subcommand)]
+    Models(models::Models),
+    /// Inspect or clear the repacked weights and prompts kept on disk
+    #[cfg(feature = "model")]
+    #[command(subcommand)]
+    Cache(models::Cache),
+}
+
+impl Command {
+    pub fn run(self) -> Result<Status> {
+        match self {
+            #[cfg(feature = "model")]
+            Self::Extract(command) => command.run(),
+            Self::Validate(command) => command.run(),
+            Self::Schema(command) => command.run(),
+            #[cfg(feature = "model")]
+            Self::Models(command) => command.run(),
+            #[cfg(feature = "model")]
+            Self::Cache(command) => command.run(),
+        }
+    }
+}
+
+/// Parses a count of threads or documents.
+fn count() -> clap::builder::RangedU64ValueParser<usize> {
+    clap::builder::RangedU64ValueParser::new().range(1..=4096)
+}

@@ -1,0 +1,231 @@
+//! One request on its way: its tokens, how many of them are cached, and its place in the grammar.
+
+use super::draft::{self, Drafter};
+use super::failed;
+use super::sampler::{self, Sampler};
+use crate::generate::{Finish, Reply, Request, Usage};
+use crate::grammar::Writer;
+use crate::lm::{Cache, Feed, Wanted};
+use crate::text::Prompter;
+use anyhow::{Context, Result, ensure};
+use llguidance::toktrie::SimpleVob;
+use std::time::{Duration, Instant};
+
+/// Tokens that were computed before, and their cache.
+pub struct Past<State> {
+    pub tokens: Vec<u32>,
+    pub cache: Cache<State>,
+    /// How many of them are not the shared opening's.
+    pub own_positions: usize,
+}
+
+pub fn common_length(a: &[u32], b: &[u32]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+pub struct Sequence<State> {
+    request: Request,
+    waited: Duration,
+    started: Instant,
+    /// The prompt and the reply so far. Those past the cache's length are pending.
+    tokens: Vec<u32>,
+    cache: Cache<State>,
+    shared_length: usize,
+    prompt_length: usize,
+    max_length: usize,
+    writer: Option<Writer>,
+    sampler: Sampler,
+    reply: Vec<u8>,
+    finish: Option<Finish>,
+    plan: Plan,
+}
+
+/// This pass's part of a sequence.
+#[derive(Default)]
+struct Plan {
+    first_position: usize,
+    /// Pending tokens, and then a draft.
+    tokens: Vec<u32>,
+    outputs: Vec<(usize, Wanted)>,
+    /// For the first output. Those in a draft get theirs if they are reached.
+    mask: Option<SimpleVob>,
+}
+
+impl<State> Sequence<State> {
+    #[allow(clippy::too_many_arguments)]
+    pub fn new(
+        request: Request,
+        waited: Duration,
+        prompt: Vec<u32>,
+        past: Past<State>,
+        shared_length: usize,
+        writer: Option<Writer>,
+        context: usize,
+        prompter: &Prompter,
+    ) -> Self {
+        let mut cache = past.cache;
+        // At least one token stays pending, to give logits.
+        cache.length = cache.length.min(common_length(&past.tokens, &prompt)).min(prompt.len() - 1);
+        let mut sequence = Self {
+            waited,
+            started: Instant::now(),
+            cache,
+            shared_length,
+            prompt_length: prompt.len(),
+            max_length: prompt
+                .len()
+                .saturating_add(request.max_reply_tokens)
+                .min(context)
+                .min(request.token_budget.unwrap_or(usize::MAX)),
+            tokens: prompt,
+            writer,
+            sampler: Sampler::new(request.temperature, request.seed),
+            reply: Vec::new(),
+            finish: None,
+            plan: Plan::default(),
+            request,
+        };
+        sequence.write(None, prompter);
+        sequence
+    }
+
+    pub fn conversation(&self) -> u64 {
+        self.request.conversation
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.finish.is_some()
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.cache.length < self.prompt_length
+    }
+
+    /// The positions beyond the opening, if the reply takes at least `reply_length`.
+    pub fn own_positions(&self, reply_length: usize) -> usize {
+        self.tokens.len().max(self.prompt_length + reply_length).saturating_sub(self.shared_length)
+    }
+
+    pub fn end(&mut self, finish: Finish) {
+        self.finish.get_or_insert(finish);
+    }
+
+    pub fn check_time(&mut self) {
+        if self.request.time_limit.is_some_and(|limit| self.started.elapsed() >= limit) {
+            self.end(Finish::OutOfTime);
+        }
+    }
+
+    /// Plans to feed up to `rows` tokens, and returns how many. The drafter comes with the number of replies being written.
+    pub fn plan(&mut self, rows: usize, drafter: Option<(&Drafter, usize)>) -> usize {
+        let pending = &self.tokens[self.cache.length..];
+        self.plan = Plan {
+            first_position: self.cache.length,
+            tokens: pending[..rows.min(pending.len())].to_vec(),
+            ..Plan::default()
+        };
+        let pending = pending.len();
+        if pending > rows {
+            return rows;
+        }
+        match self.mask() {
+            Ok(mask) => self.plan.mask = mask,
+            Err(error) => self.end(failed(error)),
+        }
+        self.plan.outputs.push((pending - 1, sampler::wanted(self.plan.mask.as_ref())));
+        if let Some((drafter, sharers)) = drafter {
+            let room = (rows - pending).min(self.max_length - self.tokens.len());
+            let draft = drafter.draft(&mut self.tokens, self.shared_length, self.writer.as_ref(), sharers, room);
+            self.plan.outputs.extend(draft.choices.iter().map(|length| (pending + length - 1, Wanted::All)));
+            self.plan.tokens.extend(draft.tokens);
+        }
+        self.plan.tokens.len()
+    }
+
+    fn mask(&mut self) -> Result<Option<SimpleVob>> {
+        self.writer.as_mut().map(Writer::mask).transpose()
+    }
+
+    pub fn feed(&mut self) -> Option<Feed<'_, State>> {
+        (!self.plan.tokens.is_empty()).then(|| Feed {
+            cache: &mut self.cache,
+            tokens: &self.plan.tokens,
+            outputs: &self.plan.outputs,
+        })
+    }
+
+    /// Takes this sequence's logits, and samples for as long as the draft turns out right.
+    pub fn advance(&mut self, logits: &mut impl Iterator<Item = Vec<f32>>, drafter: &mut Drafter, prompter: &Prompter) {
+        let Plan { first_position, tokens: fed, outputs, mut mask } = std::mem::take(&mut self.plan);
+        for ((index, wanted), logits) in outputs.iter().zip(logits) {
+            if !self.is_finished() && self.tokens[first_position..] == fed[..=*index] {
+                match self.choose(&logits, wanted, mask.take(), prompter) {
+                    Ok(token) => {
+                        draft::guess(&self.tokens, self.shared_length)
+                            .into_iter()
+                            .for_each(|guess| drafter.learn(guess, token));
+                        self.write(Some(token), prompter);
+                    }
+                    Err(error) => self.end(failed(error)),
+                }
+            }
+        }
+        if !outputs.is_empty() {
+            self.cache.length =
+                (first_position + common_length(&self.tokens[first_position..], &fed)).min(self.tokens.len() - 1);
+        }
+    }
+
+    fn choose(&mut self, logits: &[f32], wanted: &Wanted, mask: Option<SimpleVob>, prompter: &Prompter) -> Result<u32> {
+        let token = match mask.map_or_else(|| self.mask(), |mask| Ok(Some(mask)))? {
+            Some(mask) => {
+                self.sampler.pick(logits, wanted, |token| (token as usize) < mask.len() && mask.is_allowed(token))
+            }
+            None => self.sampler.pick(logits, wanted, |token| prompter.is_token(token)),
+        };
+        let token = token.context("the model gave no finite logit; its weights may be damaged")?;
+        if let Some(writer) = self.writer.as_mut().filter(|_| !prompter.is_stop(token)) {
+            ensure!(writer.accept(token)?, "the grammar refused a token of its own mask");
+        }
+        Ok(token)
+    }
+
+    /// Appends the chosen token and those that it forces.
+    fn write(&mut self, chosen: Option<u32>, prompter: &Prompter) {
+        if chosen.is_some_and(|token| prompter.is_stop(token)) {
+            return self.end(Finish::Stop);
+        }
+        let forced = self.writer.as_mut().map(Writer::take_forced).unwrap_or_default();
+        for token in chosen.into_iter().chain(forced) {
+            if self.tokens.len() >= self.max_length {
+                return self.end_at_limit();
+            }
+            let piece = prompter.bytes(token);
+            self.tokens.push(token);
+            self.reply.extend(piece);
+            if let Some(halt) = self.request.watch.as_mut().and_then(|watch| watch(piece)) {
+                return self.end(Finish::Halted(halt));
+            }
+        }
+        if self.writer.as_ref().is_some_and(Writer::is_finished) {
+            self.end(Finish::Stop);
+        } else if self.tokens.len() >= self.max_length {
+            self.end_at_limit();
+        }
+    }
+
+    fn end_at_limit(&mut self) {
+        self.end(if self.request.token_budget == Some(self.max_length) { Finish::OutOfTokens } else { Finish::Length });
+    }
+
+    pub fn into_reply(self) -> (Reply, Past<State>) {
+        let usage = Usage { prompt_tokens: self.prompt_length, reply_tokens: self.tokens.len() - self.prompt_length };
+        let own_positions = self.own_positions(0);
+        let reply = Reply::new(
+            self.request.conversation,
+            String::from_utf8_lossy(&self.reply),
+            self.finish.expect("it is finished"),
+        );
+        (Reply { usage, waited: self.waited, ..reply }, Past { tokens: self.tokens, cache: self.cache, own_positions })
+    }
+}

@@ -1,0 +1,134 @@
+//! The numbers that a text states. Where a spelling has two readings, as 1.234 has, both count.
+
+use super::document::{Span, words};
+use bigdecimal::BigDecimal;
+
+const UNITS: [&str; 20] = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
+];
+const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
+const MAX_FIGURE_BYTES: usize = 1000;
+
+pub fn scan(text: &str) -> impl Iterator<Item = (BigDecimal, Span)> {
+    let mut found = Vec::new();
+    let mut at = 0;
+    while let Some(offset) = text[at..].find(|character: char| character.is_ascii_digit()) {
+        let start = at + offset;
+        at = start + figure_length(&text[start..], false);
+        found.extend(readings(text, start..at));
+        // "1 250" may be one figure or two.
+        let spaced_end = start + figure_length(&text[start..], true);
+        if spaced_end > at {
+            found.extend(readings(text, start..spaced_end));
+        }
+    }
+    found.into_iter().chain(in_words(text))
+}
+
+/// Digits, and the separators that stand between digits.
+fn figure_length(text: &str, spaces_group: bool) -> usize {
+    let digits = |from: usize| text[from..].bytes().take_while(u8::is_ascii_digit).count();
+    let mut length = digits(0);
+    while let Some(separator) = text[length..].chars().next().filter(|_| length < MAX_FIGURE_BYTES) {
+        let group = digits(length + separator.len_utf8());
+        match separator {
+            '.' | ',' if group > 0 => {}
+            '\'' | '’' | '\u{a0}' | '\u{202f}' if group == 3 => {}
+            ' ' if spaces_group && group == 3 => {}
+            _ => break,
+        }
+        length += separator.len_utf8() + group;
+    }
+    length
+}
+
+fn readings(text: &str, span: Span) -> Vec<(BigDecimal, Span)> {
+    let (before, figure, after) = (&text[..span.start], &text[span.clone()], &text[span.end..]);
+    if figure.len() > MAX_FIGURE_BYTES {
+        return Vec::new();
+    }
+    let bare_fraction = before
+        .strip_suffix('.')
+        .is_some_and(|before| !before.ends_with(|last: char| last.is_alphanumeric() || last == '.'));
+    let mut sizes: Vec<_> = ['.', ','].into_iter().filter_map(|point| read(figure, point)).collect();
+    sizes.dedup();
+    if bare_fraction {
+        sizes.extend(format!("0.{figure}").parse());
+    }
+    if sizes.is_empty() {
+        // Not one number, so a list or a date: 3,4,5 or 24.12.2026.
+        return words(figure)
+            .filter_map(|part| {
+                Some((figure[part.clone()].parse().ok()?, span.start + part.start..span.start + part.end))
+            })
+            .collect();
+    }
+    let unpriced = before.trim_end_matches(['$', '€', '£', '¥']);
+    let minus = unpriced.strip_suffix(['-', '−', '–']).filter(|before| !before.ends_with(char::is_alphanumeric));
+    // Ledgers also write a negative as (12.50), 12.50- or "- 12.50", but prose uses those marks otherwise.
+    let maybe_minus =
+        (unpriced.ends_with('(') && after.starts_with(')')) || after.starts_with('-') || unpriced.ends_with("- ");
+    let signed = |size: BigDecimal| match minus {
+        Some(before) => vec![(-size, before.len()..span.end)],
+        None if maybe_minus => vec![(-&size, span.clone()), (size, span.clone())],
+        None => vec![(size, span.clone())],
+    };
+    sizes.into_iter().flat_map(signed).collect()
+}
+
+/// Reads a figure with `point` as its decimal mark, if its other marks then group thousands or lakhs.
+fn read(figure: &str, point: char) -> Option<BigDecimal> {
+    let (whole, fraction) = figure.split_once(point).unwrap_or((figure, "0"));
+    let groups: Vec<_> = whole.split(|character: char| !character.is_ascii_digit()).collect();
+    let grouped = match &groups[..] {
+        [first, middle @ .., last] => {
+            first.len() <= 3
+                && !first.starts_with('0')
+                && last.len() == 3
+                && middle.iter().all(|group| matches!(group.len(), 2 | 3))
+        }
+        _ => true,
+    };
+    (grouped && fraction.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| format!("{}.{fraction}", groups.concat()).parse().ok())?
+}
+
+/// English numbers below a hundred.
+fn in_words(text: &str) -> Vec<(BigDecimal, Span)> {
+    let position =
+        |names: &[&str], span: &Span| names.iter().position(|name| name.eq_ignore_ascii_case(&text[span.clone()]));
+    let (mut found, mut words) = (Vec::new(), words(text).peekable());
+    while let Some(mut span) = words.next() {
+        let Some(mut number) = position(&UNITS, &span).or_else(|| position(&TENS, &span).map(|tens| 20 + 10 * tens))
+        else {
+            continue;
+        };
+        if let Some(unit) =
+            words.next_if(|next| number >= 20 && next.start == span.end + 1 && position(&UNITS[1..10], next).is_some())
+        {
+            number += position(&UNITS, &unit).unwrap_or(0);
+            span.end = unit.end;
+        }
+        found.push((BigDecimal::from(number as u64), span));
+    }
+    found
+}

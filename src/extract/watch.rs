@@ -1,0 +1,243 @@
+//! Follows a masked reply as it is written, and ends the attempt once it is past a limit or only
+//! repeats itself. A mask that enforced these would close the value early, and make it look right.
+
+use super::document::Document;
+use crate::generate::{Halt, Watch};
+use crate::json::{self, Dialect, Path};
+use crate::schema::shape::{ShapeId, Shapes, Variant};
+use crate::{Fault, Kind, Rejection};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// Digits in a row that pass even if the document has no such run.
+const FREE_DIGITS: usize = 24;
+/// A string repeats itself once it ends in this many copies of something, this long in all.
+const LOOP_COPIES: usize = 4;
+const LOOP_BYTES: usize = 48;
+const MAX_LOOP_PERIOD: usize = 256;
+/// Copies of an item beyond those that the document states, as "2 × tent" is two rows.
+const SPARE_COPIES: usize = 2;
+
+pub fn watch(shapes: Arc<Shapes>, document: Arc<Document>) -> Watch {
+    let mut watcher =
+        Watcher { shapes, document, reply: Vec::new(), open: Vec::new(), string: None, digits: 0, abstains: false };
+    Box::new(move |piece| piece.iter().find_map(|&byte| watcher.read(byte)))
+}
+
+struct Watcher {
+    shapes: Arc<Shapes>,
+    document: Arc<Document>,
+    reply: Vec<u8>,
+    open: Vec<Container>,
+    string: Option<OpenString>,
+    digits: usize,
+    /// Set if the generator evidently applies no mask.
+    abstains: bool,
+}
+
+struct Container {
+    is_list: bool,
+    /// The shapes that it may have; several inside a union.
+    shapes: Vec<ShapeId>,
+    /// The key of the member being written.
+    key: Option<String>,
+    items: usize,
+    item_start: usize,
+    copies: HashMap<Vec<u8>, usize>,
+}
+
+struct OpenString {
+    start: usize,
+    characters: u64,
+    max_length: Option<u64>,
+    escape: Escape,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Escape {
+    None,
+    Begun,
+    DigitsLeft(u8),
+}
+
+impl Watcher {
+    fn read(&mut self, byte: u8) -> Option<Halt> {
+        self.abstains |= self.open.is_empty()
+            && self.string.is_none()
+            && !self.reply.iter().all(|byte| b"-.0123456789".contains(byte));
+        if self.abstains {
+            return None;
+        }
+        let halt = if self.string.is_some() { self.read_in_string(byte) } else { self.read_structure(byte) };
+        self.reply.push(byte);
+        halt
+    }
+
+    fn read_structure(&mut self, byte: u8) -> Option<Halt> {
+        let after = self.reply.len() + 1;
+        self.digits = if byte.is_ascii_digit() { self.digits + 1 } else { 0 };
+        match byte {
+            b'"' => {
+                let limit = |variant: &Variant| match variant {
+                    Variant::Text(text) => Some(text.max_length),
+                    Variant::Constant(Value::String(_)) => Some(None),
+                    _ => None,
+                };
+                let max_length = self.loosest(&self.next_shapes(), limit);
+                self.string = Some(OpenString { start: after, characters: 0, max_length, escape: Escape::None });
+            }
+            b'{' | b'[' if self.open.len() >= json::MAX_DEPTH => {
+                return Some(self.halt(Kind::Truncated, 0, "the reply nests without end".into()));
+            }
+            b'{' | b'[' => {
+                let shapes = self.next_shapes();
+                self.open.push(Container {
+                    is_list: byte == b'[',
+                    shapes,
+                    key: None,
+                    items: 0,
+                    item_start: after,
+                    copies: HashMap::new(),
+                });
+            }
+            b',' if self.open.last()?.is_list => return self.end_item(),
+            b',' => self.open.last_mut()?.key = None,
+            b'}' | b']' => drop(self.open.pop()),
+            _ if self.digits > FREE_DIGITS && !self.document_has_digits(self.digits) => {
+                return Some(self.halt(
+                    Kind::Truncated,
+                    self.open.len(),
+                    "the number runs on past any that the text holds".into(),
+                ));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn document_has_digits(&self, count: usize) -> bool {
+        let figures =
+            self.document.text.split(|character: char| !character.is_ascii_digit() && !", .'".contains(character));
+        figures.into_iter().any(|figure| figure.bytes().filter(u8::is_ascii_digit).count() >= count)
+    }
+
+    fn read_in_string(&mut self, byte: u8) -> Option<Halt> {
+        let string = self.string.as_mut()?;
+        let written = &self.reply[string.start..];
+        if string.escape == Escape::None && byte == b'"' {
+            if let Some(object) = self.open.last_mut().filter(|open| !open.is_list && open.key.is_none()) {
+                object.key = serde_json::from_slice(&[b"\"", written, b"\""].concat()).ok();
+            }
+            self.string = None;
+            return None;
+        }
+        let starts_character = string.escape == Escape::None && byte & 0xc0 != 0x80;
+        string.escape = match (string.escape, byte) {
+            (Escape::None, b'\\') => Escape::Begun,
+            (Escape::Begun, b'u') => Escape::DigitsLeft(4),
+            (Escape::DigitsLeft(left @ 2..), _) => Escape::DigitsLeft(left - 1),
+            _ => Escape::None,
+        };
+        // The first half of a surrogate pair is no character yet.
+        let in_pair = matches!(written, [.., b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _]);
+        if !starts_character || in_pair {
+            return None;
+        }
+        // Judged a character late, so that what was said is whole and shows that it is too long.
+        let (characters, max_length) = (string.characters, string.max_length);
+        string.characters += 1;
+        if let Some(most) = max_length.filter(|&most| characters > most) {
+            return Some(self.halt(
+                Kind::Schema,
+                self.open.len(),
+                format!("is longer than the maximum of {most} characters"),
+            ));
+        }
+        let looping = looping_tail(written)
+            .and_then(|tail| serde_json::from_slice::<String>(&[b"\"", tail, b"\""].concat()).ok());
+        let invented = looping
+            .is_some_and(|tail| !self.document.text.contains(&tail) && self.document.fragments(&tail).is_empty());
+        invented.then(|| self.halt(Kind::Truncated, self.open.len(), "the string repeats itself without end".into()))
+    }
+
+    /// At a comma in a list. An item that is last is left to the validator, since the list ends there anyway.
+    fn end_item(&mut self) -> Option<Halt> {
+        let depth = self.open.len() - 1;
+        let list = &mut self.open[depth];
+        let item = self.reply[list.item_start..].trim_ascii();
+        (list.items, list.item_start) = (list.items + 1, self.reply.len() + 1);
+        let copies = *list.copies.entry(item.to_vec()).and_modify(|copies| *copies += 1).or_insert(1);
+        let list = &self.open[depth];
+        let limit = |variant: &Variant| if let Variant::List(list) = variant { Some(list.max_items) } else { None };
+        if let Some(most) = self.loosest(&list.shapes, limit).filter(|&most| list.items as u64 > most) {
+            return Some(self.halt(Kind::Schema, depth, format!("has more than the maximum of {most} items")));
+        }
+        let item = (copies > 1 + SPARE_COPIES).then(|| read_masked(item))??;
+        (copies > self.times_stated(&item) + SPARE_COPIES).then(|| {
+            self.halt(Kind::Truncated, depth, format!("repeats {} more often than the text does", json::excerpt(&item)))
+        })
+    }
+
+    /// How often the document may hold an item: as often as its rarest part, or if no part is
+    /// stated, as with ratings and flags, once for each clause.
+    fn times_stated(&self, item: &Value) -> usize {
+        let stated = Path::leaves(item)
+            .into_iter()
+            .map(|(_, leaf)| self.document.places(leaf).len())
+            .filter(|&times| times > 0)
+            .min();
+        stated.unwrap_or_else(|| self.document.text.split(['\n', ',', '.', ';']).count())
+    }
+
+    /// The shapes that the value about to begin may have. A key has none.
+    fn next_shapes(&self) -> Vec<ShapeId> {
+        let Some(open) = self.open.last() else { return vec![self.shapes.root] };
+        let part = |variant: &Variant| match variant {
+            Variant::List(list) if open.is_list => list.item(open.items),
+            Variant::Record(record) => record.member(open.key.as_ref()?),
+            _ => None,
+        };
+        let parts: indexmap::IndexSet<_> =
+            open.shapes.iter().flat_map(|&shape| &self.shapes[shape].variants).filter_map(part).collect();
+        parts.into_iter().collect()
+    }
+
+    /// The largest limit of the variants that `limit` applies to, if all of those have one.
+    fn loosest(&self, shapes: &[ShapeId], limit: impl Fn(&Variant) -> Option<Option<u64>>) -> Option<u64> {
+        let limits: Option<Vec<_>> =
+            shapes.iter().flat_map(|&shape| &self.shapes[shape].variants).filter_map(limit).collect();
+        limits?.into_iter().max()
+    }
+
+    /// Ends the attempt, over the value that lies `depth` containers down.
+    fn halt(&self, kind: Kind, depth: usize, message: String) -> Halt {
+        let step = |path: Path, open: &Container| match &open.key {
+            Some(key) => path.key(key),
+            None if open.is_list => path.index(open.items),
+            None => path,
+        };
+        let path = self.open[..depth].iter().fold(Path::default(), step);
+        let closers = self
+            .string
+            .iter()
+            .map(|_| b'"')
+            .chain(self.open.iter().rev().map(|open| if open.is_list { b']' } else { b'}' }));
+        let so_far: Vec<_> = self.reply.iter().copied().chain(closers).collect();
+        // A loop says nothing that a repair should keep to.
+        let said = read_masked(&so_far).filter(|_| kind == Kind::Schema);
+        Halt { rejection: Rejection { kind, faults: vec![Fault::new(path, message)] }, said }
+    }
+}
+
+fn read_masked(bytes: &[u8]) -> Option<Value> {
+    Some(json::parse_prefix(str::from_utf8(bytes).ok()?, 0, Dialect::Masked).ok()?.root().value())
+}
+
+/// The longest end of a text that is one piece over and over, if that is enough to be a loop.
+fn looping_tail(text: &[u8]) -> Option<&[u8]> {
+    (1..=MAX_LOOP_PERIOD.min(text.len() / LOOP_COPIES)).find_map(|period| {
+        let length = period + text.iter().rev().zip(text.iter().rev().skip(period)).take_while(|(a, b)| a == b).count();
+        (length >= LOOP_BYTES.max(LOOP_COPIES * period)).then(|| &text[text.len() - length..])
+    })
+}

@@ -1,0 +1,174 @@
+//! The text-level seam: messages and a constraint in, a reply and its usage out.
+
+use crate::{Rejection, Schema};
+use serde::Serialize;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Message {
+    pub role: Role,
+    pub content: String,
+}
+
+impl Message {
+    pub fn new(role: Role, content: impl Into<String>) -> Self {
+        Self { role, content: content.into() }
+    }
+}
+
+/// Is shown each new piece of a masked reply, and may end the attempt.
+pub type Watch = Box<dyn FnMut(&[u8]) -> Option<Halt> + Send>;
+
+/// Why a [`Watch`] ended an attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Halt {
+    pub rejection: Rejection,
+    /// What the reply had said by then. It is never a result; a repair is compared with it.
+    pub(crate) said: Option<serde_json::Value>,
+}
+
+#[non_exhaustive]
+pub struct Request {
+    /// The same for all attempts at one document, so that a repair can continue from its cache.
+    pub conversation: u64,
+    /// The messages that every document of a task begins with.
+    pub opening: Arc<[Message]>,
+    /// The messages after the opening.
+    pub turns: Vec<Message>,
+    /// The schema to mask the reply with, if any.
+    pub constraint: Option<Schema>,
+    pub watch: Option<Watch>,
+    /// Zero is greedy.
+    pub temperature: f32,
+    pub seed: u64,
+    pub max_reply_tokens: usize,
+    /// The most that prompt and reply may take together.
+    pub token_budget: Option<usize>,
+    /// Counted from when work on the request begins.
+    pub time_limit: Option<Duration>,
+}
+
+impl Request {
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+        self.opening.iter().chain(&self.turns)
+    }
+}
+
+/// Why a reply ended.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Finish {
+    /// The model ended it.
+    Stop,
+    /// It reached `max_reply_tokens` or the end of the context.
+    Length,
+    Halted(Halt),
+    OutOfTime,
+    OutOfTokens,
+    /// The prompt leaves no room for a reply. The text says by how much.
+    TooLong(String),
+    /// `transient` errors are tried again.
+    Error {
+        message: String,
+        transient: bool,
+    },
+}
+
+/// Tokens, counted as if nothing were cached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Usage {
+    pub prompt_tokens: usize,
+    pub reply_tokens: usize,
+}
+
+impl Usage {
+    pub fn total(self) -> usize {
+        self.prompt_tokens + self.reply_tokens
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.prompt_tokens += other.prompt_tokens;
+        self.reply_tokens += other.reply_tokens;
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reply {
+    pub conversation: u64,
+    pub text: String,
+    pub finish: Finish,
+    pub usage: Usage,
+    /// How long the request was queued, which does not count against a deadline.
+    pub waited: Duration,
+}
+
+impl Reply {
+    pub fn new(conversation: u64, text: impl Into<String>, finish: Finish) -> Self {
+        Self { conversation, text: text.into(), finish, usage: Usage::default(), waited: Duration::ZERO }
+    }
+}
+
+/// Anything that writes replies: the local engine, a script, or your own client.
+pub trait Generator: Send {
+    fn submit(&mut self, request: Request);
+
+    /// Does some work and returns the replies that are complete, maybe none. Called again and
+    /// again while any request is open; each request gets exactly one reply.
+    fn poll(&mut self) -> Vec<Reply>;
+
+    /// Says that a conversation is over, and cancels its open request if there is one.
+    fn release(&mut self, _conversation: u64) {}
+
+    /// How many requests it is worth having open at once.
+    fn capacity(&self) -> usize {
+        1
+    }
+
+    /// Whether the loop should pause before asking again, as a remote service would want.
+    fn wants_backoff(&self) -> bool {
+        false
+    }
+
+    /// Whether the same greedy request always gets the same reply.
+    fn is_deterministic(&self) -> bool {
+        false
+    }
+}
+
+impl<G: Generator + ?Sized> Generator for Box<G> {
+    fn submit(&mut self, request: Request) {
+        (**self).submit(request);
+    }
+
+    fn poll(&mut self) -> Vec<Reply> {
+        (**self).poll()
+    }
+
+    fn release(&mut self, conversation: u64) {
+        (**self).release(conversation);
+    }
+
+    fn capacity(&self) -> usize {
+        (**self).capacity()
+    }
+
+    fn wants_backoff(&self) -> bool {
+        (**self).wants_backoff()
+    }
+
+    fn is_deterministic(&self) -> bool {
+        (**self).is_deterministic()
+    }
+}

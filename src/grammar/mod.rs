@@ -1,0 +1,101 @@
+//! From a schema to token masks, through llguidance.
+
+mod lark;
+
+use crate::schema::shape::Shapes;
+use crate::{Schema, SchemaError};
+use anyhow::Result;
+use llguidance::api::TopLevelGrammar;
+use llguidance::toktrie::{ApproximateTokEnv, SimpleVob, TokEnv};
+use llguidance::{Matcher, ParserFactory};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+const GRAMMARS_KEPT: usize = 16;
+
+/// Compiles schemas for one vocabulary, and keeps the latest.
+pub struct Grammars {
+    factory: ParserFactory,
+    compiled: VecDeque<(Arc<Shapes>, Writer)>,
+}
+
+impl Grammars {
+    pub fn new(vocabulary: &TokEnv) -> Result<Self> {
+        // Inside a string nearly every token is allowed, and llguidance admits this slice of them at once.
+        let mut factory = ParserFactory::new(vocabulary, Default::default(), &[r#"[^"\\\x00-\x1F\x7F]+"#.into()])?;
+        let limits = factory.quiet().limits_mut();
+        limits.verbose_errors = false;
+        limits.max_items_in_row = 20_000;
+        limits.initial_lexer_fuel = 20_000_000;
+        Ok(Self { factory, compiled: VecDeque::new() })
+    }
+
+    /// A writer at the start of a reply.
+    pub fn start(&mut self, schema: &Schema) -> Result<Writer, SchemaError> {
+        let shapes = schema.shapes()?;
+        if let Some((_, writer)) = self.compiled.iter().find(|(known, _)| Arc::ptr_eq(known, &shapes)) {
+            return Ok(writer.clone());
+        }
+        let compile = |bounds| self.factory.create_parser(TopLevelGrammar::from_lark(lark::grammar(&shapes, bounds)));
+        // llguidance refuses some bounds, such as those of a 64-bit integer.
+        let parser = compile(true).or_else(|_| compile(false));
+        let parser =
+            parser.map_err(|error| SchemaError::Invalid(format!("no grammar can be built from it: {error}")))?;
+        let writer = Writer(Matcher::new(Ok(parser)));
+        self.compiled.truncate(GRAMMARS_KEPT - 1);
+        self.compiled.push_front((shapes, writer.clone()));
+        Ok(writer)
+    }
+}
+
+/// A reply's place in its grammar.
+#[derive(Clone)]
+pub struct Writer(Matcher);
+
+impl Writer {
+    /// The tokens that may come next.
+    pub fn mask(&mut self) -> Result<SimpleVob> {
+        self.0.compute_mask()
+    }
+
+    /// Takes a token if the grammar allows it.
+    pub fn accept(&mut self, token: u32) -> Result<bool> {
+        Ok(self.0.try_consume_tokens(&[token])? == 1)
+    }
+
+    /// Takes the tokens that are now certain. Those that could merge with what follows are left to the model.
+    pub fn take_forced(&mut self) -> Vec<u32> {
+        if self.0.is_stopped() { Vec::new() } else { self.0.consume_ff_tokens() }
+    }
+
+    /// Whether the reply is whole and nothing more may follow.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_stopped() && !self.0.is_error()
+    }
+}
+
+/// Answers whether a schema's real grammar can produce a value. It needs no model.
+pub struct Acceptor {
+    shapes: Arc<Shapes>,
+    start: Writer,
+}
+
+impl Acceptor {
+    pub fn new(schema: &Schema) -> Result<Self, SchemaError> {
+        let mut grammars = Grammars::new(&ApproximateTokEnv::single_byte_env()).expect("the slice is a valid regex");
+        Ok(Self { shapes: schema.shapes()?, start: grammars.start(schema)? })
+    }
+
+    /// Spacing, the order of keys, and keys that the schema does not declare do not count.
+    pub fn accepts(&self, value: &serde_json::Value) -> bool {
+        self.accepts_reply(&self.shapes.spell(value))
+    }
+
+    /// Whether the grammar admits exactly this text.
+    pub fn accepts_reply(&self, reply: &str) -> bool {
+        let Writer(mut matcher) = self.start.clone();
+        let bytes: Vec<_> = reply.bytes().map(u32::from).collect();
+        matcher.try_consume_tokens(&bytes).is_ok_and(|taken| taken == bytes.len())
+            && matcher.is_accepting().unwrap_or(false)
+    }
+}

@@ -1,0 +1,36 @@
+//! JSON text with every digit kept: reading it, strictly or not, and writing it as models do.
+
+mod parse;
+mod path;
+mod tree;
+mod write;
+
+pub use parse::{Dialect, MAX_DEPTH, ParseError, Problem, parse_prefix};
+pub use path::Path;
+pub use tree::{Node, Parsed, Text};
+pub use write::{excerpt, inline};
+
+/// The word by which a masked reply leaves out a key whose `null` would be a value.
+pub const OMITTED: &str = "undefined";
+
+/// Reads a text that is one JSON value and nothing else.
+pub fn parse(text: &str) -> Result<Parsed<'_>, ParseError> {
+    let parsed = parse_prefix(text, 0, Dialect::Strict)?;
+    match text[parsed.end()..].find(|character| !matches!(character, ' ' | '\t' | '\r' | '\n')) {
+        Some(offset) => {
+            Err(ParseError { problem: Problem::Expected("the end of the text"), at: parsed.end() + offset })
+        }
+        None => Ok(parsed),
+    }
+}
+
+/// Reads one JSON value with its exact numbers. The error says what is wrong and where.
+pub fn parse_value(text: &str) -> Result<serde_json::Value, String> {
+    parse(text).map(|parsed| parsed.root().value()).map_err(|error| error.describe(text))
+}
+
+/// A number's exact value.
+pub fn decimal(number: &serde_json::Number) -> bigdecimal::BigDecimal {
+    // Only an exponent beyond 64 bits fails, and the parser refuses those.
+    number.as_str().parse().unwrap_or_default()
+}

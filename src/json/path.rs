@@ -1,0 +1,76 @@
+//! A place in a JSON value.
+
+use serde_json::Value;
+use std::fmt;
+
+/// Displays as `lines[2].price`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Path(Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Step {
+    Key(String),
+    Index(usize),
+}
+
+impl Path {
+    pub fn key(&self, key: &str) -> Self {
+        Self([&self.0[..], &[Step::Key(key.to_owned())]].concat())
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        Self([&self.0[..], &[Step::Index(index)]].concat())
+    }
+
+    /// The same place, seen from `depth` steps down.
+    pub fn skip(&self, depth: usize) -> Self {
+        Self(self.0.iter().skip(depth).cloned().collect())
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The JSON Pointer, such as `/lines/2/price`.
+    pub fn pointer(&self) -> String {
+        let step = |step: &Step| match step {
+            Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            Step::Index(index) => format!("/{index}"),
+        };
+        self.0.iter().map(step).collect()
+    }
+
+    /// A pointer does not tell an index from a key of digits, so both read as an index.
+    pub fn from_pointer(pointer: &str) -> Self {
+        let step = |text: &str| match text.parse::<usize>() {
+            Ok(index) if index.to_string() == text => Step::Index(index),
+            _ => Step::Key(text.replace("~1", "/").replace("~0", "~")),
+        };
+        Self(pointer.split('/').skip(1).map(step).collect())
+    }
+
+    /// Every scalar in a value, with its place.
+    pub fn leaves(value: &Value) -> Vec<(Self, &Value)> {
+        let (mut leaves, mut pending) = (Vec::new(), vec![(Self::default(), value)]);
+        while let Some((path, value)) = pending.pop() {
+            match value {
+                Value::Array(items) => {
+                    pending.extend(items.iter().enumerate().rev().map(|(at, item)| (path.index(at), item)))
+                }
+                Value::Object(members) => pending.extend(members.iter().rev().map(|(key, item)| (path.key(key), item))),
+                _ => leaves.push((path, value)),
+            }
+        }
+        leaves
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(depth, step)| match step {
+            Step::Key(key) if depth == 0 => write!(formatter, "{key}"),
+            Step::Key(key) => write!(formatter, ".{key}"),
+            Step::Index(index) => write!(formatter, "[{index}]"),
+        })
+    }
+}

@@ -1,0 +1,280 @@
+//! A parsed value that still points into its text. The validator walks it as it is, which is
+//! several times faster than building a `Value` first.
+
+use jsonschema::JsonType;
+use jsonschema::json::{self, JsonNumber, NodeIdentity};
+use serde_json::{Number, Value};
+use std::borrow::Cow;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Null,
+    True,
+    False,
+    Number,
+    String,
+    UnescapedString,
+    Array,
+    Object,
+}
+
+/// A scalar spans bytes of the text, or of `unescaped`. A container has its length in `start`,
+/// and in `end` the index of the token after its last; an object's keys and values alternate.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Token {
+    pub kind: Kind,
+    pub start: u32,
+    pub end: u32,
+}
+
+#[derive(Debug)]
+pub struct Parsed<'a> {
+    pub(super) text: &'a str,
+    pub(super) tokens: Vec<Token>,
+    pub(super) unescaped: String,
+    pub(super) span: Range<usize>,
+    /// Whether the span is strict JSON on one line.
+    pub(super) verbatim: bool,
+}
+
+impl<'a> Parsed<'a> {
+    pub fn root(&self) -> Node<'_> {
+        Node { parsed: self, index: 0 }
+    }
+
+    /// The value as it was written.
+    pub fn source(&self) -> &'a str {
+        &self.text[self.span.clone()]
+    }
+
+    pub fn end(&self) -> usize {
+        self.span.end
+    }
+
+    /// The value as strict JSON on one line.
+    pub fn line(&self) -> Cow<'a, str> {
+        if self.verbatim { self.source().into() } else { super::inline(&self.root().value()).into() }
+    }
+
+    #[inline(always)]
+    pub(super) fn string(&self, token: Token) -> &str {
+        let text = if token.kind == Kind::UnescapedString { &self.unescaped } else { self.text };
+        &text[token.start as usize..token.end as usize]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    parsed: &'a Parsed<'a>,
+    index: usize,
+}
+
+impl<'a> Node<'a> {
+    #[inline(always)]
+    fn token(self) -> Token {
+        self.parsed.tokens[self.index]
+    }
+
+    #[inline(always)]
+    fn text(self) -> &'a str {
+        self.parsed.string(self.token())
+    }
+
+    #[inline(always)]
+    fn children(self) -> Children<'a> {
+        Children { next: Node { index: self.index + 1, ..self }, end: self.token().end as usize }
+    }
+
+    pub fn value(self) -> Value {
+        match self.token().kind {
+            Kind::Null => Value::Null,
+            Kind::True => Value::Bool(true),
+            Kind::False => Value::Bool(false),
+            Kind::Number => Value::Number(self.to_number().into_owned()),
+            Kind::String | Kind::UnescapedString => self.text().into(),
+            Kind::Array => self.children().map(Node::value).collect(),
+            Kind::Object => Members(self.children()).map(|(key, node)| (key, node.value())).collect(),
+        }
+    }
+}
+
+pub struct Children<'a> {
+    next: Node<'a>,
+    end: usize,
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Node<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Node<'a>> {
+        let node = (self.next.index < self.end).then_some(self.next)?;
+        let token = node.token();
+        self.next.index =
+            if matches!(token.kind, Kind::Array | Kind::Object) { token.end as usize } else { node.index + 1 };
+        Some(node)
+    }
+}
+
+pub struct Members<'a>(Children<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (&'a str, Node<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some((self.0.next()?.text(), self.0.next()?))
+    }
+}
+
+/// Names this representation to the validator.
+pub struct Text;
+
+impl json::Json for Text {
+    type Node<'a> = Node<'a>;
+    type PreparedKey = String;
+    type StringBuffer = ();
+    // A lookup is itself a pass over the object, so one pass always wins.
+    const KEYS_PER_LOOKUP: usize = 1 << 16;
+    const MEMBERS_PER_PROPERTY: usize = 1 << 16;
+    const ACYCLIC: bool = true;
+
+    fn prepare_key(key: &str) -> String {
+        key.to_owned()
+    }
+
+    fn with_string_node<T>((): &mut (), text: &str, visit: impl FnOnce(Node<'_>) -> T) -> T {
+        let tokens = vec![Token { kind: Kind::String, start: 0, end: text.len() as u32 }];
+        visit(Parsed { text, tokens, unescaped: String::new(), span: 0..0, verbatim: false }.root())
+    }
+}
+
+impl<'a> json::Node<'a, Text> for Node<'a> {
+    type Object = Self;
+    type Array = Self;
+    type Number = Self;
+
+    #[inline]
+    fn as_object(&self) -> Option<Self> {
+        (self.token().kind == Kind::Object).then_some(*self)
+    }
+
+    #[inline]
+    fn as_array(&self) -> Option<Self> {
+        (self.token().kind == Kind::Array).then_some(*self)
+    }
+
+    #[inline]
+    fn as_string(&self) -> Option<Cow<'a, str>> {
+        self.is_string().then(|| self.text().into())
+    }
+
+    #[inline]
+    fn as_number(&self) -> Option<Self> {
+        (self.token().kind == Kind::Number).then_some(*self)
+    }
+
+    #[inline]
+    fn as_boolean(&self) -> Option<bool> {
+        (self.json_type() == JsonType::Boolean).then(|| self.token().kind == Kind::True)
+    }
+
+    #[inline]
+    fn is_null(&self) -> bool {
+        self.token().kind == Kind::Null
+    }
+
+    #[inline]
+    fn json_type(&self) -> JsonType {
+        match self.token().kind {
+            Kind::Null => JsonType::Null,
+            Kind::True | Kind::False => JsonType::Boolean,
+            Kind::Number => JsonType::Number,
+            Kind::String | Kind::UnescapedString => JsonType::String,
+            Kind::Array => JsonType::Array,
+            Kind::Object => JsonType::Object,
+        }
+    }
+
+    fn equals_value(&self, expected: &Value) -> bool {
+        match expected {
+            Value::String(expected) => self.as_string().is_some_and(|text| text == **expected),
+            _ => {
+                self.json_type() == json::Node::<json::SerdeJson>::json_type(&expected)
+                    && json::cmp::equal(&self.value(), expected)
+            }
+        }
+    }
+
+    fn to_value(&self) -> Cow<'a, Value> {
+        Cow::Owned(self.value())
+    }
+
+    fn identity(&self) -> Option<NodeIdentity> {
+        Some(NodeIdentity::new(std::ptr::from_ref(&self.parsed.tokens[self.index]).addr()))
+    }
+}
+
+impl<'a> json::Object<'a, Text> for Node<'a> {
+    type Node = Self;
+    type MemberName = &'a str;
+    type MembersIter = Members<'a>;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.token().start as usize
+    }
+
+    #[inline]
+    fn get(&self, key: &String) -> Option<Self> {
+        self.members().find(|(name, _)| name == key).map(|(_, node)| node)
+    }
+
+    #[inline]
+    fn members(&self) -> Members<'a> {
+        Members(self.children())
+    }
+}
+
+impl<'a> json::Array<'a, Text> for Node<'a> {
+    type Node = Self;
+    type ElementsIter = Children<'a>;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.token().start as usize
+    }
+
+    #[inline]
+    fn elements(&self) -> Children<'a> {
+        self.children()
+    }
+}
+
+impl JsonNumber for Node<'_> {
+    fn as_u64(&self) -> Option<u64> {
+        self.text().parse().ok()
+    }
+
+    fn as_i64(&self) -> Option<i64> {
+        self.text().parse().ok()
+    }
+
+    fn as_f64(&self) -> Option<f64> {
+        self.text().parse().ok().filter(|float: &f64| float.is_finite())
+    }
+
+    fn as_str(&self) -> Cow<'_, str> {
+        self.text().into()
+    }
+
+    fn to_number(&self) -> Cow<'_, Number> {
+        Cow::Owned(self.text().parse().expect("the parser admits only JSON's numbers"))
+    }
+
+    fn is_integer(&self) -> bool {
+        self.text().bytes().all(|byte| matches!(byte, b'-' | b'0'..=b'9'))
+            || super::decimal(&self.to_number()).is_integer()
+    }
+}

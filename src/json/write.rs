@@ -1,0 +1,37 @@
+//! JSON on one line, with a space after each comma and colon.
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+use std::io::{Result, Write};
+
+struct Spaced;
+
+impl Formatter for Spaced {
+    fn begin_array_value<W: ?Sized + Write>(&mut self, writer: &mut W, first: bool) -> Result<()> {
+        writer.write_all(if first { b"" } else { b", " })
+    }
+
+    fn begin_object_key<W: ?Sized + Write>(&mut self, writer: &mut W, first: bool) -> Result<()> {
+        self.begin_array_value(writer, first)
+    }
+
+    fn begin_object_value<W: ?Sized + Write>(&mut self, writer: &mut W) -> Result<()> {
+        writer.write_all(b": ")
+    }
+}
+
+/// Writes a value on one line, spaced as in a result line.
+pub fn inline(value: &(impl Serialize + ?Sized)) -> String {
+    let mut bytes = Vec::new();
+    value.serialize(&mut Serializer::with_formatter(&mut bytes, Spaced)).expect("the value has string keys");
+    String::from_utf8(bytes).expect("JSON is UTF-8")
+}
+
+/// A value as an error message quotes it.
+pub fn excerpt(value: &(impl Serialize + ?Sized)) -> String {
+    let text = inline(value);
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}

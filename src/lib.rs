@@ -1,0 +1,86 @@
+//! Turns documents into validated JSON with an open-weights model on your own machine.
+//!
+//! A [`Schema`] says what is valid, a [`Generator`] writes replies, and an [`Extractor`] runs the
+//! loop between them: prompt, recover, validate, repair. The result is a valid value or a typed
+//! [`Failure`], never a part of one.
+//!
+//! ```
+//! use formwork::{Extractor, Options, Schema, Task, testing::ScriptedGenerator};
+//!
+//! let task = Task::new(Schema::from_field_list("name, age int")?, &[], Options::default())?;
+//! // For a real model: `formwork::load_model("smollm2-360m", &ModelOptions::default())?`
+//! let generator = ScriptedGenerator::new([r#"{"name": "Ada", "age": 36}"#]);
+//! let found = Extractor::new(generator, task).extract("Ada died at 36.")?;
+//! assert_eq!(found.value["age"], 36);
+//! assert_eq!(found.sources["/name"], (0, 3));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+#![cfg_attr(not(feature = "model"), allow(dead_code))]
+
+mod extract;
+mod fault;
+pub mod generate;
+mod json;
+mod recover;
+mod schema;
+pub mod testing;
+
+#[cfg(feature = "model")]
+mod engine;
+#[cfg(feature = "model")]
+mod grammar;
+#[cfg(feature = "model")]
+mod kernels;
+#[cfg(feature = "model")]
+mod lm;
+#[cfg(feature = "model")]
+mod load;
+#[cfg(feature = "model")]
+mod model;
+#[cfg(feature = "model")]
+mod store;
+#[cfg(feature = "model")]
+mod text;
+
+pub use extract::{
+    Clock, Example, Extraction, Extractor, Failure, Options, Outcome, Reason, RejectedReply, Task, TaskError,
+};
+pub use fault::{Fault, Kind, Rejection};
+pub use generate::{Generator, Usage};
+pub use json::{Path, inline as json_line, parse_value as parse_json};
+pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};
+#[cfg(feature = "model")]
+pub use {
+    grammar::Acceptor,
+    kernels::Kernel,
+    load::{CatalogueEntry, LoadError, ModelOptions, load_model, load_prompter},
+    store::DiskCache,
+    text::Prompter,
+};
+
+/// The parts below the text level, for this crate's benchmarks.
+#[cfg(feature = "model")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::grammar::{Grammars, Writer};
+    pub use crate::lm::{Cache, Feed, LanguageModel, Wanted};
+    pub use crate::load::{load_decoder, load_reference};
+}
+
+/// Decodes UTF-8, or UTF-16 where a byte-order mark says so.
+#[doc(hidden)]
+pub fn decoded(bytes: impl std::io::Read) -> impl std::io::Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Reads a whole text, unless it is longer than `max_bytes`.
+#[doc(hidden)]
+pub fn read_text(bytes: impl std::io::Read, max_bytes: u64) -> std::io::Result<String> {
+    use std::io::{Error, Read};
+    let mut text = Vec::new();
+    if decoded(bytes).take(max_bytes + 1).read_to_end(&mut text)? as u64 > max_bytes {
+        return Err(Error::other(format!("it is larger than the limit of {} MB", max_bytes >> 20)));
+    }
+    String::from_utf8(text).map_err(|_| Error::other("it is not UTF-8 text"))
+}

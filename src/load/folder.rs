@@ -1,0 +1,168 @@
+//! A model in Hugging Face's layout: `config.json`, a tokenizer, and safetensors.
+
+use crate::kernels::Heads;
+use crate::model::{Config, Location, Stored, Weights};
+use crate::text::TextSpec;
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::quantized::GgmlDType;
+use candle_transformers::models::llama::{Llama3RopeConfig, LlamaConfig};
+use safetensors::{Dtype, tensor::Metadata};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::PathBuf;
+
+const SINGLE_FILE: &str = "model.safetensors";
+const SHARD_INDEX: &str = "model.safetensors.index.json";
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+/// A model's files, by name.
+pub trait Files {
+    /// A file that is at hand already.
+    fn existing(&self, name: &str) -> Option<PathBuf>;
+
+    /// A file, fetched if need be, or `None` if the model has none of that name.
+    fn find(&self, name: &str) -> Result<Option<PathBuf>> {
+        Ok(self.existing(name))
+    }
+
+    fn require(&self, name: &str) -> Result<PathBuf> {
+        self.find(name)?.with_context(|| format!("it has no {name}"))
+    }
+}
+
+impl Files for PathBuf {
+    fn existing(&self, name: &str) -> Option<PathBuf> {
+        Some(self.join(name)).filter(|path| path.exists())
+    }
+}
+
+fn read_json(path: PathBuf) -> Result<Value> {
+    let value: Value =
+        serde_json::from_slice(&std::fs::read(&path)?).with_context(|| format!("{} is not JSON", path.display()))?;
+    ensure!(value.is_object(), "{} is not a JSON object", path.display());
+    Ok(value)
+}
+
+fn config(files: &impl Files) -> Result<(Config, Value)> {
+    let mut settings = read_json(files.require("config.json")?)?;
+    let architecture = settings["model_type"].as_str().unwrap_or("unknown");
+    ensure!(
+        architecture == "llama",
+        "its architecture is {architecture}, and this version runs only llama; `formwork models list` shows some that work"
+    );
+    ensure!(
+        settings["hidden_act"].as_str().is_none_or(|activation| activation == "silu"),
+        "its activation is not SiLU"
+    );
+    // Newer files gather the rotary settings in one object.
+    if let Some(rope) = settings.get("rope_parameters").filter(|rope| rope.is_object()).cloned() {
+        settings["rope_theta"] = rope["rope_theta"].clone();
+        settings["rope_scaling"] = if rope["rope_type"] == "default" { Value::Null } else { rope };
+    }
+    let llama: LlamaConfig = serde_json::from_str(&settings.to_string())
+        .context("its config.json is not that of a Llama that this version runs")?;
+    let dimension = settings["head_dim"]
+        .as_u64()
+        .map_or(llama.hidden_size / llama.num_attention_heads.max(1), |size| size as usize);
+    let mut config = Config {
+        heads: Heads {
+            layers: llama.num_hidden_layers,
+            query_heads: llama.num_attention_heads,
+            key_heads: llama.num_key_value_heads(),
+            dimension,
+        },
+        width: llama.hidden_size,
+        feed_forward: llama.intermediate_size,
+        vocabulary: llama.vocab_size,
+        context: llama.max_position_embeddings,
+        norm_epsilon: llama.rms_norm_eps as f32,
+        rope_base: llama.rope_theta,
+        rope_stretch: Vec::new(),
+        tied_output: llama.tie_word_embeddings.unwrap_or(false),
+    };
+    if let Some(scaling) = &llama.rope_scaling {
+        config.rope_stretch = config.frequencies().map(|frequency| stretch(frequency, scaling)).collect();
+    }
+    Ok((config, settings))
+}
+
+/// Llama 3 slows the frequencies that turn few times in its original context, and blends into the rest.
+fn stretch(frequency: f32, scaling: &Llama3RopeConfig) -> f32 {
+    let turns = scaling.original_max_position_embeddings as f32 * frequency / std::f32::consts::TAU;
+    let kept =
+        ((turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor)).clamp(0.0, 1.0);
+    (kept + (1.0 - kept) / scaling.factor).recip()
+}
+
+pub fn text(files: &impl Files) -> Result<TextSpec> {
+    let (config, settings) = config(files)?;
+    let chat = read_json(files.require("tokenizer_config.json")?)?;
+    let named_default =
+        || chat["chat_template"].as_array()?.iter().find(|entry| entry["name"] == "default")?["template"].as_str();
+    let template = match chat["chat_template"].as_str().or_else(named_default) {
+        Some(template) => template.to_owned(),
+        None => std::fs::read_to_string(
+            files.find("chat_template.jinja")?.context("it has no chat template; use an instruction-tuned model")?,
+        )?,
+    };
+    let generation = files.find("generation_config.json")?.map(read_json).transpose()?.unwrap_or_default();
+    let ids = |ids: &Value| {
+        ids.as_array()
+            .map_or(std::slice::from_ref(ids), Vec::as_slice)
+            .iter()
+            .filter_map(Value::as_u64)
+            .map(|id| id as u32)
+            .collect::<Vec<_>>()
+    };
+    let spelling = |token: &Value| token.as_str().or(token["content"].as_str()).unwrap_or_default().to_owned();
+    Ok(TextSpec {
+        tokenizer: read_json(files.require("tokenizer.json")?)?,
+        template,
+        bos_token: spelling(&chat["bos_token"]),
+        eos_token: spelling(&chat["eos_token"]),
+        stop_tokens: [ids(&settings["eos_token_id"]), ids(&generation["eos_token_id"])].concat(),
+        context: config.context,
+    })
+}
+
+pub fn weights(files: &impl Files) -> Result<(Config, Weights)> {
+    let (config, _) = config(files)?;
+    let single =
+        if files.existing(SHARD_INDEX).is_some() { files.existing(SINGLE_FILE) } else { files.find(SINGLE_FILE)? };
+    let paths = match single {
+        Some(path) => vec![path],
+        None => {
+            let index = read_json(files.find(SHARD_INDEX)?.context("it has no safetensors weights")?)?;
+            let shards: BTreeSet<_> =
+                index["weight_map"].as_object().into_iter().flatten().filter_map(|(_, shard)| shard.as_str()).collect();
+            ensure!(shards.iter().all(|shard| !shard.contains(['/', '\\'])), "its index names files in other folders");
+            shards.into_iter().map(|shard| files.require(shard)).collect::<Result<_>>()?
+        }
+    };
+    let mut tensors = BTreeMap::new();
+    for path in &paths {
+        tensors.extend(list_tensors(path).with_context(|| format!("cannot read {}", path.display()))?);
+    }
+    Ok((config, Weights { tensors, identity: Some(super::identity(&paths)?) }))
+}
+
+/// A safetensors file is the length of its header, the header as JSON, and the data.
+fn list_tensors(path: &PathBuf) -> Result<Vec<(String, Stored)>> {
+    let (mut file, mut length) = (std::fs::File::open(path)?, [0; 8]);
+    file.read_exact(&mut length)?;
+    let length = u64::from_le_bytes(length);
+    ensure!(length <= MAX_HEADER_BYTES, "it is not a safetensors file");
+    let header: Metadata = serde_json::from_reader(std::io::BufReader::new(file.take(length)))?;
+    let describe = |(name, info): (String, &safetensors::tensor::TensorInfo)| {
+        let kind = match info.dtype {
+            Dtype::F32 => GgmlDType::F32,
+            Dtype::F16 => GgmlDType::F16,
+            Dtype::BF16 => GgmlDType::BF16,
+            other => bail!("{name} is stored as {other}; use F32, F16 or BF16 weights, or a GGUF file"),
+        };
+        let location = Location::File { path: path.clone(), offset: 8 + length + info.data_offsets.0 as u64 };
+        Ok((name, Stored { kind, shape: info.shape.clone(), location, interleaved_heads: None }))
+    };
+    header.tensors().into_iter().map(describe).collect()
+}

@@ -1,0 +1,78 @@
+//! A tiny model made from a seed. Its values are noise, but it runs every stage for real, offline.
+
+use crate::kernels::Heads;
+use crate::model::{Config, Location, Stored, Weights};
+use crate::text::TextSpec;
+use candle_core::quantized::GgmlDType;
+use tokenizers::pre_tokenizers::byte_level::ByteLevel;
+
+pub const NAME: &str = "tiny";
+pub const SEED: u64 = 1;
+const CONTEXT: usize = 8192;
+pub const CONTROLS: [&str; 3] = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"];
+/// Among them, tokens that span JSON's punctuation, as real vocabularies have.
+pub const MERGES: [&str; 20] = [
+    "Ġ \"", "\" ,", "\" :", "{ \"", "\" }", "Ġ t", "h e", "i n", "e r", "o n", "a t", "e n", "r e", "s t", "Ġ a",
+    "Ġt he", "l l", "n u", "nu ll", "Ġ null",
+];
+pub const TEMPLATE: &str = "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}\
+                        {% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+
+pub fn tokens() -> Vec<String> {
+    let mut bytes: Vec<_> = ByteLevel::alphabet().into_iter().map(String::from).collect();
+    bytes.sort();
+    CONTROLS.map(String::from).into_iter().chain(bytes).chain(MERGES.map(|merge| merge.replace(' ', ""))).collect()
+}
+
+pub fn text() -> TextSpec {
+    let tokens = tokens();
+    let tokens: Vec<_> = tokens.iter().map(String::as_str).collect();
+    TextSpec {
+        tokenizer: super::gguf::byte_level_tokenizer(&tokens, &MERGES, |id| id < CONTROLS.len(), "smollm")
+            .expect("a known splitter"),
+        template: TEMPLATE.into(),
+        bos_token: CONTROLS[1].into(),
+        eos_token: CONTROLS[2].into(),
+        stop_tokens: Vec::new(),
+        context: CONTEXT,
+    }
+}
+
+pub fn weights(seed: u64) -> (Config, Weights) {
+    let tokens = tokens();
+    let config = Config {
+        heads: Heads { layers: 2, query_heads: 2, key_heads: 1, dimension: 32 },
+        width: 64,
+        feed_forward: 96,
+        vocabulary: tokens.len(),
+        context: CONTEXT,
+        norm_epsilon: 1e-5,
+        rope_base: 10_000.0,
+        rope_stretch: Vec::new(),
+        tied_output: false,
+    };
+    let mut random = fastrand::Rng::with_seed(seed);
+    let tensor = |(name, shape): (String, Vec<usize>)| {
+        let (centre, spread) = match &*name {
+            _ if shape.len() == 1 => (1.0, 0.2),
+            "model.embed_tokens.weight" => (0.0, 2.5),
+            _ => (0.0, 0.3),
+        };
+        let mut values: Vec<f32> =
+            (0..shape.iter().product()).map(|_| centre + spread * (random.f32() - random.f32())).collect();
+        // One dimension is the same for every token, and favours the tokens that close things, so that replies end.
+        for (row, token) in values.chunks_mut(config.width).zip(&tokens) {
+            match &*name {
+                "model.embed_tokens.weight" => row[0] = 6.0,
+                "lm_head.weight" => {
+                    row[0] = if token.starts_with(['"', ',', ']', '}']) || token == CONTROLS[2] { 0.4 } else { 0.0 }
+                }
+                _ => {}
+            }
+        }
+        let location = Location::Memory(bytemuck::cast_slice(&values).to_vec());
+        (name, Stored { kind: GgmlDType::F32, shape, location, interleaved_heads: None })
+    };
+    let tensors = config.tensors().into_iter().map(tensor).collect();
+    (config, Weights { tensors, identity: None })
+}

@@ -1,0 +1,198 @@
+//! Finds the one answer in a raw reply, among prose, code fences and think blocks.
+//!
+//! The scan never goes back over text that the parser has read, so its time is linear.
+
+use crate::fault::{Kind, Rejection};
+use crate::json::{self, Dialect, ParseError, Parsed, Problem};
+use jsonschema::json::{Node, Object, cmp};
+use std::ops::Range;
+
+/// More pieces of JSON than any answer is surrounded by.
+const MAX_FINDINGS: usize = 1000;
+const THINK_OPENER: &str = "<think>";
+const THINK_CLOSER: &str = "</think>";
+
+/// What the schema makes of a candidate.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    WrongType,
+    Flawed,
+    Whole,
+}
+
+#[derive(Default)]
+struct Findings<'a> {
+    /// Where the text after the last think block starts.
+    answer_start: usize,
+    values: Vec<Parsed<'a>>,
+    /// What began as JSON and went wrong.
+    broken: Vec<(Range<usize>, ParseError)>,
+}
+
+/// Returns the only candidate that fits or, if none does, the one most likely meant as the answer.
+pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fit) -> Result<Parsed<'a>, Rejection> {
+    // Scalars first: a string may hold brackets and think tags.
+    if let Some(scalar) = lone_scalar(reply, dialect) {
+        return Ok(scalar);
+    }
+    let Findings { answer_start, mut values, broken } = scan(reply, dialect)?;
+    let answer = &reply[answer_start..];
+    if values.len() == 1 && broken.is_empty() && unfenced(answer) == values[0].source() {
+        return Ok(values.remove(0));
+    }
+    values.extend(lone_scalar(answer, dialect));
+
+    let mut ranked: Vec<_> = values.into_iter().map(|value| (fit(&value), value)).collect();
+    ranked.sort_by_key(|(fit, value)| (*fit, value.source().len()));
+    let syntax = |(_, error): &(_, ParseError)| Rejection::new(Kind::Syntax, error.describe(reply));
+    let longest_broken = broken.iter().max_by_key(|(span, _)| span.len());
+    match ranked.pop() {
+        Some((Fit::Whole, answer)) => {
+            let mut rivals = ranked.iter().filter(|(fit, _)| *fit == Fit::Whole).peekable();
+            if rivals.peek().is_some() {
+                let value = answer.root().value();
+                if rivals.any(|(_, rival)| !cmp::equal(&rival.root().value(), &value)) {
+                    return Err(Rejection::new(Kind::Ambiguous, "the reply holds several different answers"));
+                }
+            }
+            // A later, garbled version of the answer may be the one that was meant.
+            let correction =
+                broken.iter().find(|(span, _)| span.start >= answer.end() && resembles(&reply[span.clone()], &answer));
+            correction.map_or(Ok(answer), |broken| Err(syntax(broken)))
+        }
+        Some((Fit::Flawed, answer)) if longest_broken.is_none_or(|(span, _)| span.len() < answer.source().len()) => {
+            Ok(answer)
+        }
+        _ if let Some(broken) = longest_broken => Err(syntax(broken)),
+        // In prose, a bracket with no quotation mark in it is a footnote, not a wrong answer.
+        Some((_, answer)) if answer.source().contains(['"', '\'']) || unfenced(reply).ends_with(answer.source()) => {
+            Ok(answer)
+        }
+        _ => Err(Rejection::new(Kind::NoJson, "the reply holds no JSON")),
+    }
+}
+
+fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
+    let mut found = Findings::default();
+    let (mut at, mut lone_opener) = (0, None);
+    while let Some(offset) = memchr::memchr3(b'{', b'[', b'<', &reply.as_bytes()[at..]) {
+        let start = at + offset;
+        let rest = &reply[start..];
+        if rest.starts_with('<') {
+            at = start + 1;
+            if rest.starts_with(THINK_CLOSER) {
+                // The chat template opened this block, so all before it was thought.
+                at = start + THINK_CLOSER.len();
+                found = Findings { answer_start: at, ..Findings::default() };
+            } else if rest.starts_with(THINK_OPENER) {
+                let length = rest
+                    .find(THINK_CLOSER)
+                    .ok_or_else(|| Rejection::new(Kind::Truncated, "the reply ends inside its think block"))?;
+                at = start + length + THINK_CLOSER.len();
+                found.answer_start = at;
+            }
+            continue;
+        }
+        let outcome = json::parse_prefix(reply, start, dialect).and_then(|value| reject_fragment(reply, start, value));
+        match outcome {
+            Ok(value) => {
+                at = value.end();
+                found.values.push(value);
+            }
+            Err(error) => {
+                // A draft may be left unfinished, and so seem to swallow the end of the thought.
+                let meant_as_json = looks_like_json(&reply[start..reply.floor_char_boundary(error.at)]);
+                let end = if meant_as_json { balanced_end(reply, start).max(error.at) } else { error.at };
+                let end = reply.ceil_char_boundary(end.max(start + 1));
+                if let (0, Some(offset)) = (found.answer_start, reply[start..end].rfind(&format!("\n{THINK_CLOSER}"))) {
+                    at = start + offset;
+                    continue;
+                }
+                at = end;
+                match error.problem {
+                    Problem::Cut => return Err(Rejection::new(Kind::Truncated, error.describe(reply))),
+                    Problem::TooDeep | Problem::HugeText => {
+                        return Err(Rejection::new(Kind::Syntax, error.describe(reply)));
+                    }
+                    _ if meant_as_json => found.broken.push((start..end, error)),
+                    _ => {
+                        lone_opener =
+                            lone_opener.or((unfenced(reply).as_ptr() == rest.as_ptr()).then_some((start..end, error)))
+                    }
+                }
+            }
+        }
+        if found.values.len() + found.broken.len() > MAX_FINDINGS {
+            return Err(Rejection::new(
+                Kind::Ambiguous,
+                format!("the reply holds more than {MAX_FINDINGS} pieces of JSON"),
+            ));
+        }
+    }
+    if found.values.is_empty() && found.broken.is_empty() && found.answer_start == 0 {
+        found.broken.extend(lone_opener);
+    }
+    Ok(found)
+}
+
+/// A whole value is still only a part if the members of its object, or the items of its list, go on around it.
+fn reject_fragment<'a>(reply: &str, start: usize, value: Parsed<'a>) -> Result<Parsed<'a>, ParseError> {
+    let after = reply[value.end()..].trim_start();
+    let next_item = after.strip_prefix(',').map(str::trim_start);
+    let follows_key = reply[..start].trim_end().ends_with("\":") && after.starts_with([',', '}']);
+    let precedes_key = next_item
+        .and_then(|next| next.strip_prefix('"')?.split_once('"'))
+        .is_some_and(|(_, rest)| rest.starts_with(':'));
+    if follows_key || precedes_key {
+        return Err(ParseError {
+            problem: Problem::Expected("one pair of braces around all the members"),
+            at: value.end(),
+        });
+    }
+    Ok(value)
+}
+
+/// Whether the text that parsed before an error is more than a bracket in prose.
+fn looks_like_json(parsed: &str) -> bool {
+    parsed.bytes().skip(1).any(|byte| matches!(byte, b'"' | b':' | b',' | b'{' | b'['))
+}
+
+/// Where the bracket at `start` closes, or its code fence does, so that nothing inside a broken
+/// value is taken for the answer.
+fn balanced_end(reply: &str, start: usize) -> usize {
+    let (bytes, mut depth, mut in_string, mut at) = (reply.as_bytes(), 0, false, start);
+    while let Some(&byte) = bytes.get(at) {
+        match byte {
+            b'\n' if bytes[at + 1..].starts_with(b"```") => return at,
+            b'\n' => in_string = false,
+            b'\\' => at += 1,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string && depth == 1 => return at + 1,
+            b'}' | b']' if !in_string => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    bytes.len()
+}
+
+fn resembles(broken: &str, answer: &Parsed) -> bool {
+    match answer.root().as_object() {
+        Some(object) => object.members().take(16).any(|(key, _)| broken.contains(key)),
+        None => broken.starts_with('['),
+    }
+}
+
+/// The text without the blanks and the code fence around it.
+fn unfenced(text: &str) -> &str {
+    let text = text.trim();
+    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    fenced.map_or(text, |inner| inner.split_once('\n').map_or(inner, |(_language, body)| body).trim())
+}
+
+/// A string, number or literal counts only as the whole answer, since prose is full of them.
+fn lone_scalar(answer: &str, dialect: Dialect) -> Option<Parsed<'_>> {
+    let text = Some(unfenced(answer)).filter(|text| !text.starts_with(['{', '[', '/', '#']))?;
+    json::parse_prefix(text, 0, dialect).ok().filter(|scalar| scalar.end() == text.len())
+}

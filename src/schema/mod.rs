@@ -1,0 +1,208 @@
+//! A user's schema: loading it, validating against it, and one resolved view of it.
+
+mod decimal;
+mod field_list;
+mod keywords;
+mod ready;
+mod report;
+mod resolve;
+mod rules;
+pub(crate) mod shape;
+mod sources;
+mod spell;
+mod wording;
+
+pub use ready::ReadySchema;
+pub use report::{Enforcer, KeywordUse, Report};
+pub use sources::{Draft, SchemaOptions};
+
+use crate::fault::{Fault, Kind, Rejection};
+use crate::json::{self, Dialect, Parsed, Path, Text};
+use crate::recover::{Fit, recover};
+use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
+use serde_json::{Value, json};
+use shape::Shapes;
+use sources::Sources;
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+/// Why a schema cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SchemaError {
+    #[error("cannot read the schema {path}: {cause}")]
+    Unreadable { path: String, cause: String },
+    #[error("the field list is invalid: {0}")]
+    FieldList(String),
+    #[error("the schema is invalid: {0}")]
+    Invalid(String),
+    #[error("no value can satisfy the schema: {0}")]
+    Unsatisfiable(String),
+}
+
+type Check = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
+
+/// A JSON Schema and its business rules. Clones are cheap.
+///
+/// ```
+/// let schema = formwork::Schema::from_field_list("name, age int")?;
+/// let value = schema.read_reply("Sure: {'name': 'Ada', 'age': 36,}")?;
+/// assert_eq!(value["age"], 36);
+/// let rejection = schema.read_reply(r#"{"name": "Ada", "age": "36"}"#).unwrap_err();
+/// assert_eq!(rejection.to_string(), "age: expected integer, got string");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Schema {
+    compiled: Arc<Compiled>,
+    checks: Vec<Check>,
+    tools: Vec<(String, Schema)>,
+}
+
+struct Compiled {
+    sources: Sources,
+    validator: Validator<Text>,
+    /// Resolved on first use, because validation does not need it.
+    shapes: OnceLock<Result<Arc<Shapes>, SchemaError>>,
+}
+
+impl Schema {
+    /// Compiles a JSON Schema that refers to no other file.
+    pub fn new(schema: Value) -> Result<Self, SchemaError> {
+        Self::with_options(schema, &SchemaOptions::default())
+    }
+
+    pub fn with_options(schema: Value, options: &SchemaOptions) -> Result<Self, SchemaError> {
+        Self::compile(Sources::inline(schema, options)?)
+    }
+
+    /// Compiles a short field list such as `name, age int, tags []`.
+    pub fn from_field_list(fields: &str) -> Result<Self, SchemaError> {
+        Self::new(field_list::to_schema(fields)?)
+    }
+
+    /// Loads what `--schema` takes: a file, the name of a ready schema, or a field list.
+    pub fn open(name: &str, options: &SchemaOptions) -> Result<Self, SchemaError> {
+        let path = std::path::Path::new(name);
+        let schema = match ReadySchema::named(name) {
+            Some(ready) => json::parse_value(ready.schema).map_err(SchemaError::Invalid)?,
+            None if name.trim_start().starts_with('{') => json::parse_value(name).map_err(SchemaError::Invalid)?,
+            None if (path.exists() && !path.is_dir()) || !field_list::is_plausible(name) => {
+                return Self::compile(Sources::file(path, options)?);
+            }
+            None => field_list::to_schema(name)?,
+        };
+        Self::with_options(schema, options)
+    }
+
+    /// A choice among named tools. A value is `{"name": ..., "arguments": ...}`, and its arguments
+    /// follow that tool's schema and rules.
+    pub fn tools(tools: Vec<(String, Schema)>) -> Result<Self, SchemaError> {
+        let mut names = std::collections::HashSet::new();
+        if let Some((name, _)) = tools.iter().find(|(name, _)| !names.insert(name)) {
+            return Err(SchemaError::Invalid(format!("two tools are named {name:?}")));
+        }
+        let parts: Vec<_> = tools.iter().map(|(_, schema)| &schema.compiled.sources).collect();
+        let sources = Sources::combine(&parts, |addresses| {
+            let call = |((name, _), address): (&(String, _), _)| {
+                let properties = json!({"name": {"const": name}, "arguments": {"$ref": address}});
+                json!({"type": "object", "properties": properties, "required": ["name", "arguments"], "additionalProperties": false})
+            };
+            json!({"anyOf": tools.iter().zip(addresses).map(call).collect::<Vec<_>>()})
+        })?;
+        Ok(Self { tools, ..Self::compile(sources)? })
+    }
+
+    fn compile(sources: Sources) -> Result<Self, SchemaError> {
+        resolve::check_root(&sources)?;
+        let validator = sources.validator()?;
+        Ok(Self {
+            compiled: Arc::new(Compiled { sources, validator, shapes: OnceLock::new() }),
+            checks: Vec::new(),
+            tools: Vec::new(),
+        })
+    }
+
+    /// Adds rules in CEL, written as the `x-rules` keyword takes them.
+    pub fn with_rules(mut self, rules: &Value) -> Result<Self, SchemaError> {
+        for rule in rules::compile(rules, self.source().get("properties")).map_err(SchemaError::Invalid)? {
+            self = self.with_check(move |value| rule.check(value));
+        }
+        Ok(self)
+    }
+
+    /// Adds a rule as a closure. It sees only values that pass the schema, and its message feeds the repair.
+    pub fn with_check(mut self, check: impl Fn(&Value) -> Result<(), String> + Send + Sync + 'static) -> Self {
+        self.checks.push(Arc::new(check));
+        self
+    }
+
+    /// The JSON Schema as it was given.
+    pub fn source(&self) -> &Value {
+        &self.compiled.sources.root
+    }
+
+    /// Checks a value against the whole schema and every rule.
+    pub fn validate(&self, value: &Value) -> Result<(), Rejection> {
+        self.check_json(&value.to_string()).map(drop)
+    }
+
+    /// Finds the answer in a model's raw reply, and validates it.
+    pub fn read_reply(&self, reply: &str) -> Result<Value, Rejection> {
+        self.accept(self.recover(reply, Dialect::Lenient)?).map(|answer| answer.root().value())
+    }
+
+    /// As [`Self::read_reply`], but gives the answer as one line of JSON, which is much cheaper.
+    pub fn check_reply<'a>(&self, reply: &'a str) -> Result<Cow<'a, str>, Rejection> {
+        self.accept(self.recover(reply, Dialect::Lenient)?).map(|answer| answer.line())
+    }
+
+    /// Validates strict JSON, and gives it as one line.
+    pub fn check_json<'a>(&self, text: &'a str) -> Result<Cow<'a, str>, Rejection> {
+        let kind = |problem: &_| if *problem == json::Problem::Cut { Kind::Truncated } else { Kind::Syntax };
+        let parsed = json::parse(text).map_err(|error| Rejection::new(kind(&error.problem), error.describe(text)))?;
+        self.accept(parsed).map(|parsed| parsed.line())
+    }
+
+    pub(crate) fn recover<'a>(&self, reply: &'a str, dialect: Dialect) -> Result<Parsed<'a>, Rejection> {
+        let validator = &self.compiled.validator;
+        recover(reply, dialect, |candidate| {
+            let fit = |error: jsonschema::ValidationError| match error.kind() {
+                ValidationErrorKind::Custom { .. } => Fit::Whole,
+                ValidationErrorKind::Type { .. } if error.instance_path().is_empty() => Fit::WrongType,
+                _ => Fit::Flawed,
+            };
+            validator.iter_errors(candidate.root()).map(fit).min().unwrap_or(Fit::Whole)
+        })
+    }
+
+    fn accept<'a>(&self, parsed: Parsed<'a>) -> Result<Parsed<'a>, Rejection> {
+        let validator = &self.compiled.validator;
+        if !validator.is_valid(parsed.root()) {
+            return Err(wording::reject(validator.iter_errors(parsed.root())));
+        }
+        if !self.checks.is_empty() || !self.tools.is_empty() {
+            Rejection::unless_empty(Kind::Rule, self.broken_checks(&parsed.root().value()))?;
+        }
+        Ok(parsed)
+    }
+
+    fn broken_checks(&self, value: &Value) -> Vec<Fault> {
+        let own = self
+            .checks
+            .iter()
+            .filter_map(|check| check(value).err())
+            .map(|message| Fault::new(Path::default(), message));
+        let chosen = self.tools.iter().filter(|(name, _)| value["name"] == **name);
+        own.chain(chosen.flat_map(|(_, tool)| tool.broken_checks(&value["arguments"]))).collect()
+    }
+
+    pub(crate) fn tool_list(&self) -> &[(String, Schema)] {
+        &self.tools
+    }
+
+    pub(crate) fn shapes(&self) -> Result<Arc<Shapes>, SchemaError> {
+        self.compiled.shapes.get_or_init(|| resolve::shapes(&self.compiled.sources).map(Arc::new)).clone()
+    }
+}
