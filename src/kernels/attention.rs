@@ -7,7 +7,7 @@
 use super::matrix::LINE;
 use super::page::{HeadPage, Heads, PAGE_POSITIONS, Page, WORD_RANGE, rotate_to_words};
 use super::rows::SharedRows;
-use super::simd::{Job, Simd, with_rows};
+use super::simd::{Job, Simd, unrolled, with_rows};
 use super::{Cpu, Rows};
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use std::sync::Arc;
 /// As many queries as fit the first-level cache beside a page.
 const QUERIES_PER_TASK: usize = 48;
 const HALF_PAGE: usize = PAGE_POSITIONS / 2;
+const STEPS_AT_ONCE: usize = 4;
 const HIDDEN: f32 = -1e30;
 
 pub struct Queries<'a> {
@@ -27,7 +28,7 @@ pub struct Queries<'a> {
 
 impl Cpu {
     pub fn attend(&self, heads: Heads, layer: usize, queries: &Queries) -> Rows {
-        let mut result = Rows::zeros(queries.rows.count(), queries.rows.width);
+        let mut result = Rows::unfilled(queries.rows.count(), queries.rows.width);
         let output = &result.share();
         let per_head = queries.rows.count() * heads.query_heads / heads.key_heads;
         let tasks = (0..heads.key_heads).flat_map(|head| {
@@ -77,6 +78,7 @@ struct Softmax {
 
 impl<'a> Attend<'a> {
     /// The row and the columns of a query.
+    #[inline]
     fn locate(&self, query: usize) -> (usize, Range<usize>) {
         let group = self.heads.query_heads / self.heads.key_heads;
         let first = (self.head * group + query % group) * self.heads.dimension;
@@ -132,10 +134,14 @@ impl Job for Attend<'_> {
         for (index, run) in runs.iter().enumerate() {
             let page = HeadPage::new(run.lanes, dimension);
             let next: &[u8] = bytemuck::cast_slice(runs.get(index + 1).unwrap_or(run).lanes);
-            let mut upcoming = next.chunks(next.len().div_ceil(run.queries.len().div_ceil(S::ROWS)));
+            // Keys and values are fetched side by side, as two streams are faster than one.
+            let (keys, values) = next.split_at(next.len() / 2);
+            let mut upcoming = keys.chunks(LINE).zip(values.chunks(LINE));
+            let lines_per_tile = upcoming.len().div_ceil(run.queries.len().div_ceil(S::ROWS));
             for first in run.queries.clone().step_by(S::ROWS) {
-                for line in upcoming.next().unwrap_or_default().chunks(LINE) {
-                    simd.prefetch(line.as_ptr());
+                for (keys, values) in upcoming.by_ref().take(lines_per_tile) {
+                    simd.prefetch(keys.as_ptr());
+                    simd.prefetch(values.as_ptr());
                 }
                 with_rows!(
                     S::ROWS.min(run.queries.end - first),
@@ -209,7 +215,7 @@ impl Softmax {
             }
             query.total_weight = query.total_weight * fades[row] + simd.lane_sum(total);
             // Weights that add up to a word's range cannot overflow a sum of words.
-            steps[row] = simd.lane_sum(scaled_total).max(1e-30) / WORD_RANGE;
+            steps[row] = simd.lane_sum(scaled_total) * (1.0 / WORD_RANGE) + 1e-35;
         }
         let mut weights = [[0; HALF_PAGE]; ROWS];
         for row in 0..ROWS {
@@ -222,7 +228,7 @@ impl Softmax {
         }
 
         for row in 0..ROWS {
-            words[row] = &weights[row][..most_visible.min(HALF_PAGE)];
+            words[row] = &weights[row][..most_visible.min(HALF_PAGE).next_multiple_of(STEPS_AT_ONCE)];
         }
         for column in (0..dimension).step_by(2 * S::LANES) {
             let dots = word_tile(simd, words, page.values, dimension, column);
@@ -242,28 +248,29 @@ impl Softmax {
 #[inline(always)]
 fn word_tile<S: Simd, const ROWS: usize>(
     simd: S,
-    mut rows: [&[i32]; ROWS],
+    rows: [&[i32]; ROWS],
     matrix: &[i32],
     width: usize,
     column: usize,
 ) -> [[S::Ints; 2]; ROWS] {
     let steps = rows[0].len();
-    for row in &mut rows {
-        *row = &row[..steps];
-    }
+    assert!(steps.is_multiple_of(STEPS_AT_ONCE) && rows.iter().all(|row| row.len() == steps));
     assert!(column + 2 * S::LANES <= width && steps * width <= matrix.len());
     let mut dots = [[simd.splat_int(0); 2]; ROWS];
-    for step in 0..steps {
-        let at = step * width + column;
-        // SAFETY: in bounds by the assertion.
-        let lanes = unsafe { matrix.get_unchecked(at..at + 2 * S::LANES) };
-        let columns = [simd.load_ints(lanes), simd.load_ints(&lanes[S::LANES..])];
-        for row in 0..ROWS {
-            let pair = simd.splat_int(rows[row][step]);
-            for vector in 0..2 {
-                dots[row][vector] = simd.dot_words(dots[row][vector], columns[vector], pair);
+    for group in 0..steps / STEPS_AT_ONCE {
+        unrolled!(step in [0, 1, 2, 3] {
+            let step = group * STEPS_AT_ONCE + step;
+            // SAFETY: in bounds by the assertions.
+            let lanes = unsafe { matrix.get_unchecked(step * width + column..).get_unchecked(..2 * S::LANES) };
+            let columns = [simd.load_ints(lanes), simd.load_ints(&lanes[S::LANES..])];
+            for row in 0..ROWS {
+                // SAFETY: likewise.
+                let pair = simd.splat_int(unsafe { *rows[row].get_unchecked(step) });
+                for vector in 0..2 {
+                    dots[row][vector] = simd.dot_words(dots[row][vector], columns[vector], pair);
+                }
             }
-        }
+        });
     }
     dots
 }

@@ -49,22 +49,27 @@ impl WeightBlock {
 
 impl Format {
     /// What is added to a value to store it unsigned.
+    #[inline(always)]
     pub(super) const fn zero(self) -> i32 {
         if matches!(self, Self::Bytes) { 128 } else { 8 }
     }
 
+    #[inline(always)]
     const fn half_bytes(self) -> usize {
         if matches!(self, Self::Bytes) { 8 * LINE } else { 4 * LINE }
     }
 
+    #[inline(always)]
     pub(super) const fn scales_at(self) -> usize {
         2 * self.half_bytes()
     }
 
+    #[inline(always)]
     pub(super) const fn offsets_at(self) -> usize {
         self.scales_at() + LINE
     }
 
+    #[inline(always)]
     pub(super) const fn block_bytes(self) -> usize {
         self.offsets_at() + if matches!(self, Self::OffsetNibbles) { LINE } else { 0 }
     }
@@ -164,6 +169,7 @@ impl Matrix {
         Self { format, outputs, inputs, norms, bytes, panels_at: start + Format::header_bytes(inputs) }
     }
 
+    #[inline]
     pub(super) fn panel(&self, index: usize) -> &[u8] {
         let length = self.inputs / BLOCK * self.format.block_bytes();
         &(*self.bytes).as_ref()[self.panels_at + index * length..][..length]

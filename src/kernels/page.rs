@@ -22,6 +22,7 @@ pub struct Heads {
 }
 
 impl Heads {
+    #[inline]
     fn lanes_per_head(self) -> usize {
         (self.dimension + 2) * PAGE_POSITIONS
     }
@@ -46,8 +47,8 @@ pub(super) struct HeadPage<'a> {
     pub keys: &'a [i32],
     /// For each pair of positions, a lane for each dimension.
     pub values: &'a [i32],
-    pub key_scales: &'a [f32],
-    pub value_scales: &'a [f32],
+    pub key_scales: &'a [f32; PAGE_POSITIONS],
+    pub value_scales: &'a [f32; PAGE_POSITIONS],
 }
 
 impl Page {
@@ -80,8 +81,8 @@ impl<'a> HeadPage<'a> {
     pub fn new(lanes: &'a [i32], dimension: usize) -> Self {
         let (words, scales) = lanes.split_at(dimension * PAGE_POSITIONS);
         let (keys, values) = words.split_at(words.len() / 2);
-        let (key_scales, value_scales) = bytemuck::cast_slice(scales).split_at(PAGE_POSITIONS);
-        Self { keys, values, key_scales, value_scales }
+        let scales = bytemuck::cast_slice(scales).as_chunks().0;
+        Self { keys, values, key_scales: &scales[0], value_scales: &scales[1] }
     }
 }
 

@@ -3,21 +3,15 @@
 use super::activations::{ActivationBlock, Quantise};
 use super::matrix::{BLOCK, Format, LINE, Matrix, PANEL};
 use super::rows::SharedRows;
-use super::simd::{Job, Simd, with_rows};
+use super::simd::{Job, Simd, unrolled, with_rows};
 use super::{Cpu, Rows};
 use std::ops::Range;
 
-/// The blocks of a panel that stay in the first-level cache while all rows pass over them.
-const BLOCKS_PER_PASS: usize = 32;
+/// Blocks times lanes: the weights that stay near the core while all rows pass over them.
+const LANES_PER_PASS: usize = 512;
+/// One core reads memory half as fast again from several places at once as from one.
+const STREAMS: usize = 4;
 const TASKS_PER_THREAD: usize = 2;
-
-/// A loop that the compiler would leave rolled, at a quarter of the speed lost.
-macro_rules! unrolled {
-    ($index:ident in [$($value:literal),*] $body:block) => {$({
-        let $index: usize = $value;
-        $body
-    })*};
-}
 
 impl Cpu {
     /// Multiplies the same rows by several matrices. Results are padded to whole panels.
@@ -29,7 +23,7 @@ impl Cpu {
     /// Computes only the outputs of the listed panels, side by side.
     pub fn multiply_panels<const N: usize>(&self, input: &Rows, parts: [(&Matrix, &[usize]); N]) -> [Rows; N] {
         let activations = &self.quantise(input, parts.map(|(matrix, _)| matrix))[..];
-        let mut outputs = parts.map(|(_, panels)| Rows::zeros(input.count(), panels.len() * PANEL));
+        let mut outputs = parts.map(|(_, panels)| Rows::unfilled(input.count(), panels.len() * PANEL));
         let shared = outputs.each_mut().map(Rows::share);
         let mut panels_left: usize = parts.iter().map(|(_, panels)| panels.len()).sum();
         let mut tasks = Vec::new();
@@ -85,6 +79,7 @@ struct Tile<'a> {
     column: usize,
     /// This tile's share of the weights that come next, to fetch while it computes.
     upcoming: *const u8,
+    stream_bytes: usize,
     upcoming_lines_per_block: usize,
 }
 
@@ -95,17 +90,25 @@ impl<const NIBBLES: bool, const OFFSETS: bool> Job for InFormat<'_, NIBBLES, OFF
         let (row_blocks, block_bytes) = (matrix.inputs / BLOCK, Self::FORMAT.block_bytes());
         let rows = activations.len() / row_blocks;
         let tiles_per_panel = rows.div_ceil(S::ROWS) * PANEL / (2 * S::LANES);
-        let upcoming_lines_per_block = (block_bytes / LINE).div_ceil(tiles_per_panel);
-        let pass_length = row_blocks.div_ceil(row_blocks.div_ceil(BLOCKS_PER_PASS));
+        let upcoming_lines_per_block = (block_bytes / LINE).div_ceil(STREAMS * tiles_per_panel);
+        let pass_length = row_blocks.div_ceil(row_blocks.div_ceil(LANES_PER_PASS / S::LANES));
+        let first = &matrix.panel(panels[0])[..pass_length * block_bytes];
+        for at in (0..first.len() / STREAMS).step_by(LINE) {
+            for stream in 0..STREAMS {
+                simd.prefetch(&first[at + stream * (first.len() / STREAMS)]);
+            }
+        }
         for first_block in (0..row_blocks).step_by(pass_length) {
             let blocks = first_block..row_blocks.min(first_block + pass_length);
             let bytes = blocks.start * block_bytes..blocks.end * block_bytes;
             for (index, &panel) in panels.iter().enumerate() {
                 let weights = &matrix.panel(panel)[bytes.clone()];
-                let mut upcoming = match panels.get(index + 1) {
+                let next = match panels.get(index + 1) {
                     Some(&next) => &matrix.panel(next)[bytes.clone()],
                     None => &matrix.panel(panels[0])[bytes.end..],
                 };
+                let stream_bytes = (next.len().min(weights.len()) / STREAMS).next_multiple_of(LINE);
+                let mut upcoming = &next[..stream_bytes];
                 for lane in (0..PANEL).step_by(2 * S::LANES) {
                     for first_row in (0..rows).step_by(S::ROWS) {
                         let tile = Tile {
@@ -115,6 +118,7 @@ impl<const NIBBLES: bool, const OFFSETS: bool> Job for InFormat<'_, NIBBLES, OFF
                             lane,
                             column: first_column + index * PANEL + lane,
                             upcoming: upcoming.as_ptr(),
+                            stream_bytes,
                             upcoming_lines_per_block: if upcoming.is_empty() { 0 } else { upcoming_lines_per_block },
                         };
                         with_rows!(S::ROWS.min(rows - first_row), self.tile::<S>(simd, tile));
@@ -158,7 +162,9 @@ impl<const NIBBLES: bool, const OFFSETS: bool> InFormat<'_, NIBBLES, OFFSETS> {
         let read = |start: *const u8, at, length| unsafe { std::slice::from_raw_parts(start.add(at), length) };
         for index in 0..block_count {
             for _ in 0..tile.upcoming_lines_per_block {
-                simd.prefetch(upcoming);
+                for stream in 0..STREAMS {
+                    simd.prefetch(upcoming.wrapping_add(stream * tile.stream_bytes));
+                }
                 upcoming = upcoming.wrapping_add(LINE);
             }
             let mut dots = [[simd.splat_int(0); 2]; ROWS];

@@ -1,5 +1,6 @@
 //! A row-major buffer of activations.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -9,15 +10,39 @@ pub struct Rows {
     pub width: usize,
 }
 
+thread_local! {
+    /// Every layer needs buffers of the same sizes, and clearing new ones would leave other threads idle.
+    static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
+}
+const SPARE_BUFFERS: usize = 12;
+
+impl Drop for Rows {
+    fn drop(&mut self) {
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            spare.push(std::mem::take(&mut self.values));
+            if spare.len() > SPARE_BUFFERS {
+                spare.remove(0);
+            }
+        });
+    }
+}
+
 impl Rows {
-    pub fn zeros(count: usize, width: usize) -> Self {
-        Self { values: vec![0.0; count * width], width }
+    /// Rows that hold anything, for a caller that fills them all.
+    pub fn unfilled(count: usize, width: usize) -> Self {
+        let same_size = |spare: &mut Vec<Vec<f32>>| {
+            spare.iter().rposition(|values| values.len() == count * width).map(|index| spare.remove(index))
+        };
+        Self { values: SPARE.with_borrow_mut(same_size).unwrap_or_else(|| vec![0.0; count * width]), width }
     }
 
+    #[inline]
     pub fn count(&self) -> usize {
         self.values.len() / self.width
     }
 
+    #[inline]
     pub fn row(&self, index: usize) -> &[f32] {
         &self.values[index * self.width..][..self.width]
     }

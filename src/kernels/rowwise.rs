@@ -5,7 +5,7 @@ use super::{Cpu, Rows};
 
 impl Cpu {
     pub fn rms_norm(&self, input: &Rows, gains: &[f32], epsilon: f32) -> Rows {
-        let mut output = Rows::zeros(input.count(), input.width);
+        let mut output = Rows::unfilled(input.count(), input.width);
         self.each_pair(&mut output, input, |output, input| self.kernel.run(Norm { output, input, gains, epsilon }));
         output
     }

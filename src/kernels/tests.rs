@@ -64,7 +64,7 @@ fn products_match_a_naive_product() {
     let rng = &mut Rng::with_seed(1);
     for cpu in cpus() {
         for format in FORMATS {
-            for (rows, outputs, inputs) in [(1, 32, 32), (2, 70, 96), (5, 33, 1120), (9, 64, 64), (16, 100, 2112)] {
+            for (rows, outputs, inputs) in [(1, 32, 32), (2, 70, 96), (5, 33, 1120), (9, 64, 64), (16, 70, 4192)] {
                 let blocks = random_blocks(rng, format, outputs * inputs / BLOCK);
                 assert_product(&cpu, format, &blocks, &random_rows(rng, rows, inputs), 0.07);
             }
@@ -207,7 +207,7 @@ fn attention_does_not_depend_on_chunks_or_on_what_was_rolled_back() {
         let (mut pages, mut pieces) = (Vec::new(), Vec::new());
         for positions in [0..1, 1..40, 40..41, 41..64, 64..135, 135..140] {
             discarded.feed(&cpu, &mut pages, positions.start..140);
-            pieces.extend(attention.feed(&cpu, &mut pages, positions).values);
+            pieces.extend_from_slice(&attention.feed(&cpu, &mut pages, positions).values);
         }
         assert_eq!(pieces, whole.values);
     }

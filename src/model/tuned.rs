@@ -88,7 +88,7 @@ impl Backend for Tuned {
     }
 
     fn embed(&self, table: &Matrix, tokens: &[u32]) -> Result<Rows> {
-        let mut rows = Rows::zeros(tokens.len(), table.inputs);
+        let mut rows = Rows::unfilled(tokens.len(), table.inputs);
         self.cpu.pool.each(rows.values.chunks_mut(table.inputs).zip(tokens), |(row, &token)| {
             table.read_weights(token as usize, row)
         });

@@ -124,6 +124,15 @@ macro_rules! with_rows {
 }
 pub(super) use with_rows;
 
+/// A loop that the compiler would leave rolled, to spend a good part of each step on counting.
+macro_rules! unrolled {
+    ($index:ident in [$($value:literal),*] $body:block) => {$({
+        let $index: usize = $value;
+        $body
+    })*};
+}
+pub(super) use unrolled;
+
 /// Defines trait methods that each stand for an expression in intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {

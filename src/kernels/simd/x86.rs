@@ -98,7 +98,7 @@ impl<const VNNI: bool> Simd for Avx<VNNI> {
         dot_words(sums: __m256i, a: __m256i, b: __m256i) -> __m256i = if VNNI {
             _mm256_dpwssd_avx_epi32(sums, a, b)
         } else {
-            _mm256_add_epi32(sums, _mm256_madd_epi16(a, b))
+            settled(_mm256_add_epi32(sums, _mm256_madd_epi16(a, b)))
         };
         dot_bytes(sums: __m256i, weights: __m256i, activations: __m256i) -> __m256i = if VNNI {
             _mm256_dpbusd_avx_epi32(sums, weights, activations)
