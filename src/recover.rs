@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// More pieces of JSON than any answer is surrounded by.
 const MAX_FINDINGS: usize = 1000;
+/// How far to look for the colon after a key that is not JSON's, such as one in curly quotes.
+const MAX_ODD_KEY_BYTES: usize = 40;
 const THINK_OPENER: &str = "<think>";
 const THINK_CLOSER: &str = "</think>";
 
@@ -40,7 +42,9 @@ pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fi
     if values.len() == 1 && broken.is_empty() && unfenced(answer) == values[0].source() {
         return Ok(values.remove(0));
     }
-    values.extend(lone_scalar(answer, dialect));
+    if let Some(scalar) = lone_scalar(answer, dialect) {
+        return Ok(scalar);
+    }
 
     let mut ranked: Vec<_> = values.into_iter().map(|value| (fit(&value), value)).collect();
     ranked.sort_by_key(|(fit, value)| (*fit, value.source().len()));
@@ -101,12 +105,17 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
             }
             Err(error) => {
                 // A draft may be left unfinished, and so seem to swallow the end of the thought.
-                let meant_as_json = looks_like_json(&reply[start..reply.floor_char_boundary(error.at)]);
+                let meant_as_json = looks_like_json(rest.as_bytes(), error.at - start);
                 let end = if meant_as_json { balanced_end(reply, start).max(error.at) } else { error.at };
                 let end = reply.ceil_char_boundary(end.max(start + 1));
-                if let (0, Some(offset)) = (found.answer_start, reply[start..end].rfind(&format!("\n{THINK_CLOSER}"))) {
-                    at = start + offset;
-                    continue;
+                if found.answer_start == 0 {
+                    let at_error =
+                        reply.as_bytes()[error.at..].starts_with(THINK_CLOSER.as_bytes()).then_some(error.at);
+                    let on_own_line = || reply[start..end].find("\n</think>").map(|offset| start + offset);
+                    if let Some(closer) = at_error.or_else(on_own_line) {
+                        at = closer;
+                        continue;
+                    }
                 }
                 at = end;
                 match error.problem {
@@ -152,9 +161,10 @@ fn reject_fragment<'a>(reply: &str, start: usize, value: Parsed<'a>) -> Result<P
     Ok(value)
 }
 
-/// Whether the text that parsed before an error is more than a bracket in prose.
-fn looks_like_json(parsed: &str) -> bool {
-    parsed.bytes().skip(1).any(|byte| matches!(byte, b'"' | b':' | b',' | b'{' | b'['))
+/// Whether a bracket whose first `parsed` bytes were sound is more than a bracket in prose.
+fn looks_like_json(text: &[u8], parsed: usize) -> bool {
+    let first_mark = text.iter().skip(1).take(MAX_ODD_KEY_BYTES).find(|byte| b":{}[]".contains(byte));
+    (text[0] == b'{' && first_mark == Some(&b':')) || text[..parsed].iter().skip(1).any(|byte| b"\":,{[".contains(byte))
 }
 
 /// Where the bracket at `start` closes, or its code fence does, so that nothing inside a broken

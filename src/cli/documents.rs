@@ -9,6 +9,9 @@ use std::sync::mpsc::{SendError, SyncSender};
 const HEADER_SEARCH_BYTES: u64 = 64 << 10;
 const HEADER_SEARCH_ROWS: usize = 20;
 
+/// A row put after the last. If a cell swallows it, that cell's quotation mark was left open.
+const END_OF_TABLE: &[u8] = b"\n\0end\n";
+
 pub struct Document {
     pub id: Value,
     pub text: Result<String, String>,
@@ -85,17 +88,20 @@ impl Columns {
         };
         let id_column = column(&header, &self.id_field);
 
-        let mut table = reader(separator).from_reader(Cursor::new(head).chain(file));
+        let mut table = reader(separator).from_reader(Cursor::new(head).chain(file).chain(END_OF_TABLE));
         for row in table.byte_records().skip(header_index + 1) {
             let row = row?;
             let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
-            if row.iter().all(is_blank) {
+            if row.iter().all(is_blank) || row.as_slice() == END_OF_TABLE.trim_ascii() {
                 continue;
             }
             let place = format!("{}:{}", input.name, row.position().map_or(0, csv::Position::line));
             let text = match row.get(text_column).map(str::from_utf8) {
                 _ if row.as_slice().len() as u64 > MAX_DOCUMENT_BYTES => {
                     Err(format!("{place}: the row is larger than the limit"))
+                }
+                _ if row.as_slice().ends_with(END_OF_TABLE) => {
+                    Err(format!("{place}: a quotation mark is never closed"))
                 }
                 // An unquoted separator would otherwise cut the text short, unnoticed.
                 _ if !row.iter().skip(header.len()).all(is_blank) => {

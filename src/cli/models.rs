@@ -34,7 +34,7 @@ pub struct ModelArgs {
     /// Limit prompt and reply to fewer tokens than the model takes
     #[arg(long, value_name = "TOKENS")]
     context: Option<usize>,
-    /// The memory budget: how many tokens the running documents may hold
+    /// The memory budget: how many tokens the shared prompt and the running documents may hold
     #[arg(long, value_name = "TOKENS", default_value_t = ModelOptions::default().cache_tokens)]
     cache_tokens: usize,
     /// Keep neither repacked weights nor the shared prompt on disk

@@ -30,7 +30,7 @@ const EXPECTED_REPLY: usize = 128;
 pub struct Settings {
     /// The sequences that run at once.
     pub batch: usize,
-    /// The positions that all sequences may hold beyond their shared opening.
+    /// The positions that the sequences and their shared opening may hold.
     pub cache_tokens: usize,
     pub context: usize,
     pub drafts: bool,
@@ -118,13 +118,19 @@ impl<M: LanguageModel> Engine<M> {
         }
     }
 
+    /// A long opening does not squeeze them out, since only a batch makes attending to it cheap.
+    fn room_for_sequences(&self) -> usize {
+        let opening = self.opening.as_ref().map_or(0, |opening| opening.tokens.len());
+        self.settings.cache_tokens.saturating_sub(opening).max(self.settings.cache_tokens / 3)
+    }
+
     /// A sequence may always run alone, so that none waits for ever.
     fn has_room(&self, conversation: u64, own_positions: usize) -> bool {
         let reserved = self.running.iter().map(|sequence| sequence.own_positions(EXPECTED_REPLY));
         let paused =
             self.resumable.iter().filter(|(other, _)| **other != conversation).map(|(_, past)| past.own_positions);
         self.running.is_empty()
-            || reserved.chain(paused).sum::<usize>() + own_positions + EXPECTED_REPLY <= self.settings.cache_tokens
+            || reserved.chain(paused).sum::<usize>() + own_positions + EXPECTED_REPLY <= self.room_for_sequences()
     }
 
     fn start(&mut self, Queued { request, since, prompt }: Queued) -> Result<Sequence<M::State>, Finish> {
@@ -152,7 +158,7 @@ impl<M: LanguageModel> Engine<M> {
     fn plan(&mut self) {
         // Replies can outgrow what was reserved. Then only the oldest goes on, until it frees its share.
         let used: usize = self.running.iter().map(|sequence| sequence.own_positions(0)).sum();
-        let active = if used > self.settings.cache_tokens { 1 } else { self.running.len() };
+        let active = if used > self.room_for_sequences() { 1 } else { self.running.len() };
         let mut order: Vec<_> =
             self.running.iter_mut().take(active).filter(|sequence| !sequence.is_finished()).collect();
         order.sort_by_key(|sequence| sequence.is_reading());

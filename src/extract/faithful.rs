@@ -107,7 +107,7 @@ impl Check<'_> {
             old.as_str().zip(value.as_str()).is_some_and(|(old, new)| too_long(old) && old.starts_with(new))
         };
         if let Some(old) =
-            before.iter().find(|old| (places.is_empty() || clipped(old)) && !respelt(old, value) && stated(old))
+            before.iter().find(|old| (clipped(old) || (places.is_empty() && !respelt(old, value))) && stated(old))
         {
             return self.faults.push(Fault::new(
                 path.clone(),

@@ -39,7 +39,8 @@ impl Job for Quantise<'_> {
                 block.scale = scale(simd, values, norm);
             }
             for (values, block) in row.iter().zip(blocks) {
-                round::<S>(values, block);
+                // Opaque, or the compiler would vectorise across blocks, with slow gathers.
+                round::<S>(values, std::hint::black_box(block));
             }
         }
     }

@@ -74,7 +74,6 @@ impl Repository {
             .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost)
             .timeout_connect(Some(PATIENCE))
             .timeout_send_request(Some(PATIENCE));
-        // The headers may take long while a mirror fetches the file itself.
         let mut request = ureq::http::Request::builder().method(method).uri(&url).header("Accept-Encoding", "identity");
         if let Some(token) = setting("HF_TOKEN").or_else(|| self.cache.token()) {
             request = request.header("Authorization", format!("Bearer {token}"));

@@ -4,6 +4,8 @@ mod catalogue;
 mod folder;
 mod gguf;
 mod hub;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tiny;
 
 pub use catalogue::CatalogueEntry;
@@ -22,7 +24,7 @@ pub struct ModelOptions {
     pub kernel: Kernel,
     /// How many documents run at once. It never changes a result.
     pub batch: usize,
-    /// How many tokens the running documents may hold in memory. When they are taken, documents wait.
+    /// How many tokens the shared prompt and the running documents may hold in memory. When they are taken, documents wait.
     pub cache_tokens: usize,
     /// A shorter context than the model's own.
     pub context: Option<usize>,
@@ -40,7 +42,7 @@ impl Default for ModelOptions {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             kernel: Kernel::fastest(),
             batch: 16,
-            cache_tokens: 3072,
+            cache_tokens: 3456,
             context: None,
             drafts: true,
             disk_cache: DiskCache::standard(),

@@ -1,1 +1,148 @@
+//! The decoder against candle-transformers, on the same weights.
 
+use super::*;
+use crate::kernels::{Cpu, Format, Kernel, Matrix, Pool};
+use crate::load::tiny;
+use candle_core::quantized::{GgmlDType, QTensor};
+use candle_core::{DType, Device, Tensor};
+use candle_transformers::models::llama;
+
+fn tokens(seed: u64, count: usize) -> Vec<u32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..count).map(|_| random.u32(..256)).collect()
+}
+
+/// The logits after each of the last `count` tokens.
+fn oracle(config: &Config, weights: &Weights, tokens: &[u32], count: usize) -> Vec<Vec<f32>> {
+    let tensor = |(name, shape): (String, Vec<usize>)| {
+        (name.clone(), Tensor::from_vec(weights.floats(&name).unwrap(), shape, &Device::Cpu).unwrap())
+    };
+    let variables = candle_nn::VarBuilder::from_tensors(
+        config.tensors().into_iter().map(tensor).collect(),
+        DType::F32,
+        &Device::Cpu,
+    );
+    let settings = llama::Config {
+        hidden_size: config.width,
+        intermediate_size: config.feed_forward,
+        vocab_size: config.vocabulary,
+        num_hidden_layers: config.heads.layers,
+        num_attention_heads: config.heads.query_heads,
+        num_key_value_heads: config.heads.key_heads,
+        ..llama::Config::config_7b_v2(false)
+    };
+    let model = llama::Llama::load(variables, &settings).unwrap();
+    let logits = |length: usize| {
+        let mut cache = llama::Cache::new(false, DType::F32, &settings, &Device::Cpu).unwrap();
+        let input = Tensor::new(&tokens[..length], &Device::Cpu).unwrap().unsqueeze(0).unwrap();
+        model.forward(&input, 0, &mut cache).unwrap().squeeze(0).unwrap().to_vec1().unwrap()
+    };
+    (tokens.len() - count + 1..=tokens.len()).map(logits).collect()
+}
+
+fn tuned(kernel: Kernel, threads: usize) -> Decoder<Tuned> {
+    let (config, weights) = tiny::weights(3);
+    Decoder::new(Tuned::new(Cpu::new(kernel, threads), &config, &weights, None).unwrap(), config, &weights).unwrap()
+}
+
+/// Feeds two sequences side by side, in chunks and with a rollback, and returns the logits of the last three tokens of each.
+fn ragged<M: LanguageModel>(model: &M, long: &[u32], short: &[u32]) -> Vec<Vec<f32>> {
+    let (mut first, mut second) = (Cache::default(), Cache::default());
+    let last_three = |length: usize| [3, 2, 1].map(|back| (length - back, Wanted::All));
+    model.forward(&mut [Feed { cache: &mut first, tokens: &[&long[..70], &[9; 5]].concat(), outputs: &[] }]).unwrap();
+    first.length = 70;
+    let mut feeds = [
+        Feed { cache: &mut first, tokens: &long[70..], outputs: &last_three(long.len() - 70) },
+        Feed { cache: &mut second, tokens: short, outputs: &last_three(short.len()) },
+    ];
+    model.forward(&mut feeds).unwrap()
+}
+
+fn relative_error(found: &[f32], expected: &[f32]) -> f32 {
+    assert_eq!(found.len(), expected.len());
+    let error: f32 = found.iter().zip(expected).map(|(found, expected)| (found - expected).powi(2)).sum();
+    (error / expected.iter().map(|expected| expected * expected).sum::<f32>()).sqrt()
+}
+
+#[test]
+fn both_backends_give_the_logits_of_candle_transformers() {
+    let ((config, weights), long, short) = (tiny::weights(3), tokens(1, 150), tokens(2, 9));
+    let expected = [&long, &short].map(|tokens| oracle(&config, &weights, tokens, 3)).concat().concat();
+
+    let plain = Decoder::new(Tensors::new(Device::Cpu, &config), config, &weights).unwrap();
+    let error = relative_error(&ragged(&plain, &long, &short).concat(), &expected);
+    assert!(error < 1e-4, "plain tensors are off by {error}");
+    for kernel in Kernel::available() {
+        let error = relative_error(&ragged(&tuned(kernel, 2), &long, &short).concat(), &expected);
+        // Rounding to 8 bits is coarse for a model this narrow; a wrong position or head gives ten times as much.
+        assert!(error < 0.035, "{} is off by {error}", kernel.name());
+    }
+}
+
+#[test]
+fn tuned_logits_do_not_depend_on_chunks_neighbours_or_threads() {
+    let (long, short) = (tokens(1, 150), tokens(2, 9));
+    for kernel in Kernel::available() {
+        let (model, mut cache) = (tuned(kernel, 1), Cache::default());
+        let mut feed = |token: &u32| {
+            model.forward(&mut [Feed { cache: &mut cache, tokens: &[*token], outputs: &[(0, Wanted::All)] }]).unwrap()
+        };
+        let one_by_one: Vec<_> = long.iter().flat_map(&mut feed).collect();
+        assert_eq!(one_by_one[147..], ragged(&tuned(kernel, 3), &long, &short)[..3]);
+    }
+}
+
+#[test]
+fn sequences_that_share_a_cache_do_not_disturb_each_other() {
+    let (model, prompt, mut shared) = (tuned(Kernel::fastest(), 2), tokens(1, 100), Cache::default());
+    model.forward(&mut [Feed { cache: &mut shared, tokens: &prompt, outputs: &[] }]).unwrap();
+    let outputs = &[(1, Wanted::Only(vec![5, 200, 201]))];
+    let (mut first, mut second) = (shared.clone(), shared);
+    let together = model
+        .forward(&mut [
+            Feed { cache: &mut first, tokens: &[1, 2], outputs },
+            Feed { cache: &mut second, tokens: &[3, 4], outputs },
+        ])
+        .unwrap();
+    for (ending, narrow) in [[1, 2], [3, 4]].iter().zip(together) {
+        let feed = Feed {
+            cache: &mut Cache::default(),
+            tokens: &[&prompt, &ending[..]].concat(),
+            outputs: &[(101, Wanted::All)],
+        };
+        let all = model.forward(&mut [feed]).unwrap().remove(0);
+        assert_eq!(narrow, [all[5], all[200], all[201]]);
+    }
+}
+
+#[test]
+fn every_stored_type_repacks_to_the_weights_that_candle_reads() {
+    use GgmlDType::*;
+    let mut random = fastrand::Rng::with_seed(4);
+    let source =
+        Tensor::from_iter((0..40 * 512).map(|_| random.f32() - 0.4), &Device::Cpu).unwrap().reshape((40, 512)).unwrap();
+    for kind in [F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2K, Q3K, Q4K, Q5K, Q6K] {
+        let quantised = QTensor::quantize(&source, kind).unwrap();
+        let stored = Stored {
+            kind,
+            shape: vec![40, 512],
+            location: Location::Memory(quantised.data().unwrap().into()),
+            interleaved_heads: None,
+        };
+        let format = repack::format(kind);
+        let matrix =
+            Matrix::new(format, 40, 512, std::sync::Arc::new(repack::pack(&stored, &Pool::new(1)).unwrap()), 0);
+        let mut found = vec![0.0; 40 * 512];
+        found.chunks_mut(512).enumerate().for_each(|(output, row)| matrix.read_weights(output, row));
+        let error = relative_error(
+            &found,
+            &quantised.dequantize(&Device::Cpu).unwrap().flatten_all().unwrap().to_vec1::<f32>().unwrap(),
+        );
+        let tolerance = match kind {
+            Q4_0 | Q5_0 | Q8_0 => 0.0,
+            _ if format == Format::OffsetNibbles => 0.001,
+            _ => 0.006,
+        };
+        assert!(error <= tolerance, "{kind:?} is off by {error}");
+    }
+}

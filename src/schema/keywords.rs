@@ -169,14 +169,18 @@ impl<'a> Resolution<'a> {
     /// An object is a map if it declares no field, or says what other keys hold.
     fn entries(&mut self, demands: &Demands<'a>, no_fields: bool) -> (Option<ShapeId>, Vec<String>) {
         let unnamed = demands.part(unnamed_members);
-        let also =
-            |schema: Subschema<'a>| Demands { certain: [&unnamed.certain[..], &[schema]].concat(), ..unnamed.clone() };
+        let also = |schema: Subschema<'a>, certain: bool| {
+            let mut choice = unnamed.clone();
+            if certain { &mut choice.certain } else { &mut choice.possible }.push(schema);
+            choice
+        };
         let describes = |schema: &Subschema| schema.value.as_object().is_some_and(|keywords| !keywords.is_empty());
         let (mut choices, mut key_patterns, mut any_key) = (Vec::new(), Vec::new(), false);
-        for schema in demands.certain.iter().chain(&demands.possible) {
+        for (index, schema) in demands.certain.iter().chain(&demands.possible).enumerate() {
+            let certain = index < demands.certain.len();
             for (pattern, value) in schema.members("patternProperties") {
                 key_patterns.push(pattern.clone());
-                choices.push(also(schema.enter(value)));
+                choices.push(also(schema.enter(value), certain));
             }
             for other in ["additionalProperties", "unevaluatedProperties"]
                 .iter()
@@ -184,7 +188,7 @@ impl<'a> Resolution<'a> {
                 .filter(describes)
             {
                 any_key = true;
-                choices.push(also(other));
+                choices.push(also(other, certain));
             }
         }
         if choices.is_empty()

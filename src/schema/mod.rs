@@ -33,6 +33,10 @@ use std::sync::{Arc, OnceLock};
 pub enum SchemaError {
     #[error("cannot read the schema {path}: {cause}")]
     Unreadable { path: String, cause: String },
+    #[error(
+        "{0:?} is neither a file nor a ready schema (see `formwork schema list`); for a list of one field, write '{0} str'"
+    )]
+    LoneWord(String),
     #[error("the field list is invalid: {0}")]
     FieldList(String),
     #[error("the schema is invalid: {0}")]
@@ -90,6 +94,9 @@ impl Schema {
             None if name.trim_start().starts_with('{') => json::parse_value(name).map_err(SchemaError::Invalid)?,
             None if (path.exists() && !path.is_dir()) || !field_list::is_plausible(name) => {
                 return Self::compile(Sources::file(path, options)?);
+            }
+            None if !name.contains([',', ' ', ':', '[', '?', '\n']) => {
+                return Err(SchemaError::LoneWord(name.to_owned()));
             }
             None => field_list::to_schema(name)?,
         };
