@@ -9,6 +9,7 @@ use std::ops::Range;
 
 /// More pieces of JSON than any answer is surrounded by.
 const MAX_FINDINGS: usize = 1000;
+const MAX_BRACKETS: usize = 500_000;
 /// How far to look for the colon after a key that is not JSON's, such as one in curly quotes.
 const MAX_ODD_KEY_BYTES: usize = 40;
 const THINK_OPENER: &str = "<think>";
@@ -78,7 +79,7 @@ pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fi
 
 fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
     let mut found = Findings::default();
-    let (mut at, mut lone_opener) = (0, None);
+    let (mut at, mut lone_opener, mut brackets) = (0, None, 0);
     while let Some(offset) = memchr::memchr3(b'{', b'[', b'<', &reply.as_bytes()[at..]) {
         let start = at + offset;
         let rest = &reply[start..];
@@ -96,6 +97,10 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
                 found.answer_start = at;
             }
             continue;
+        }
+        brackets += 1;
+        if brackets > MAX_BRACKETS {
+            return Err(Rejection::new(Kind::Syntax, format!("more than {MAX_BRACKETS} brackets open no JSON")));
         }
         let outcome = json::parse_prefix(reply, start, dialect).and_then(|value| reject_fragment(reply, start, value));
         match outcome {

@@ -29,9 +29,9 @@ pub fn instructions(schema: &Schema, masked: bool) -> Result<String, SchemaError
     Ok(text)
 }
 
-/// Line ends and the blanks around a document depend on how it was saved, so the model sees neither.
+/// The kind of line end, and the blanks before it, depend on how a document was saved, so the model sees neither.
 pub fn document(text: &str) -> Message {
-    Message::new(Role::User, text.trim().replace("\r\n", "\n"))
+    Message::new(Role::User, text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
 }
 
 pub fn repair(rejection: &Rejection) -> Message {

@@ -60,15 +60,17 @@ pub fn weights(seed: u64) -> (Config, Weights) {
         };
         let mut values: Vec<f32> =
             (0..shape.iter().product()).map(|_| centre + spread * (random.f32() - random.f32())).collect();
-        // One dimension is the same for every token, and favours the tokens that close things, so that replies end.
+        // Two dimensions are not random, so that replies end: one is constant, and one favours the
+        // tokens that close things, except right after a quotation mark.
         for (row, token) in values.chunks_mut(config.width).zip(&tokens) {
-            match &*name {
-                "model.embed_tokens.weight" => row[0] = 6.0,
-                "lm_head.weight" => {
-                    row[0] = if token.starts_with(['"', ',', ']', '}']) || token == CONTROLS[2] { 0.4 } else { 0.0 }
-                }
-                _ => {}
-            }
+            row[..2].copy_from_slice(&match (&*name, &**token) {
+                ("model.embed_tokens.weight", _) => [6.0, if token.contains('"') { -4.5 } else { 4.5 }],
+                ("lm_head.weight", "\"") => [0.25, 1.0],
+                ("lm_head.weight", ",") => [0.0, 0.8],
+                ("lm_head.weight", "]" | "}" | "<|im_end|>") => [0.2, 0.7],
+                ("lm_head.weight", _) => [0.0, 0.0],
+                _ => break,
+            });
         }
         let location = Location::Memory(bytemuck::cast_slice(&values).to_vec());
         (name, Stored { kind: GgmlDType::F32, shape, location, interleaved_heads: None })
