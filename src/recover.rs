@@ -12,6 +12,8 @@ const MAX_FINDINGS: usize = 1000;
 const MAX_BRACKETS: usize = 500_000;
 /// How far to look for the colon after a key that is not JSON's, such as one in curly quotes.
 const MAX_ODD_KEY_BYTES: usize = 40;
+/// How far around a value to look for the members of an object that it may belong to.
+const NEARBY_BYTES: usize = 500;
 const THINK_OPENER: &str = "<think>";
 const THINK_CLOSER: &str = "</think>";
 
@@ -80,6 +82,7 @@ pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fi
 fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
     let mut found = Findings::default();
     let (mut at, mut lone_opener, mut brackets) = (0, None, 0);
+    let first_character = unfenced(reply).as_ptr();
     while let Some(offset) = memchr::memchr3(b'{', b'[', b'<', &reply.as_bytes()[at..]) {
         let start = at + offset;
         let rest = &reply[start..];
@@ -109,18 +112,14 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
                 found.values.push(value);
             }
             Err(error) => {
-                // A draft may be left unfinished, and so seem to swallow the end of the thought.
                 let meant_as_json = looks_like_json(rest.as_bytes(), error.at - start);
                 let end = if meant_as_json { balanced_end(reply, start).max(error.at) } else { error.at };
                 let end = reply.ceil_char_boundary(end.max(start + 1));
-                if found.answer_start == 0 {
-                    let at_error =
-                        reply.as_bytes()[error.at..].starts_with(THINK_CLOSER.as_bytes()).then_some(error.at);
-                    let on_own_line = || reply[start..end].find("\n</think>").map(|offset| start + offset);
-                    if let Some(closer) = at_error.or_else(on_own_line) {
-                        at = closer;
-                        continue;
-                    }
+                if found.answer_start == 0
+                    && let Some(closer) = swallowed_closer(reply, start..end, error.at)
+                {
+                    at = closer;
+                    continue;
                 }
                 at = end;
                 match error.problem {
@@ -129,10 +128,8 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
                         return Err(Rejection::new(Kind::Syntax, error.describe(reply)));
                     }
                     _ if meant_as_json => found.broken.push((start..end, error)),
-                    _ => {
-                        lone_opener =
-                            lone_opener.or((unfenced(reply).as_ptr() == rest.as_ptr()).then_some((start..end, error)))
-                    }
+                    _ if rest.as_ptr() == first_character => lone_opener = Some((start..end, error)),
+                    _ => {}
                 }
             }
         }
@@ -149,21 +146,39 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
     Ok(found)
 }
 
-/// A whole value is still only a part if the members of its object, or the items of its list, go on around it.
+/// Where a thought ends, if the broken span is only a draft that was left unfinished in it.
+fn swallowed_closer(reply: &str, span: Range<usize>, error_at: usize) -> Option<usize> {
+    let at_error = reply.as_bytes()[error_at..].starts_with(THINK_CLOSER.as_bytes()).then_some(error_at);
+    at_error.or_else(|| reply[span.clone()].find("\n</think>").map(|offset| span.start + offset))
+}
+
+/// A whole value is still only a part if the members of an object go on around it.
 fn reject_fragment<'a>(reply: &str, start: usize, value: Parsed<'a>) -> Result<Parsed<'a>, ParseError> {
-    let after = reply[value.end()..].trim_start();
-    let next_item = after.strip_prefix(',').map(str::trim_start);
-    let follows_key = reply[..start].trim_end().ends_with("\":") && after.starts_with([',', '}']);
-    let precedes_key = next_item
-        .and_then(|next| next.strip_prefix('"')?.split_once('"'))
-        .is_some_and(|(_, rest)| rest.starts_with(':'));
-    if follows_key || precedes_key {
+    let before = reply[reply.floor_char_boundary(start.saturating_sub(NEARBY_BYTES))..start].trim_end();
+    let after = reply[value.end()..reply.floor_char_boundary(value.end() + NEARBY_BYTES)].trim_start();
+    let follows_member =
+        before.strip_suffix(':').and_then(|before| before.rsplit_once(',')).is_some_and(|(_, key)| is_quoted(key));
+    let closes_object = before.ends_with(':') && after.starts_with('}');
+    let precedes_member =
+        after.strip_prefix(',').and_then(|after| after.split_once(':')).is_some_and(|(key, _)| is_quoted(key));
+    let starts_members =
+        before.strip_suffix(':').is_some_and(|before| before.ends_with(['"', '\''])) && after.starts_with(',');
+    if follows_member || closes_object || precedes_member || starts_members {
         return Err(ParseError {
             problem: Problem::Expected("one pair of braces around all the members"),
             at: value.end(),
         });
     }
     Ok(value)
+}
+
+fn is_quoted(text: &str) -> bool {
+    ['"', '\''].into_iter().any(|quote| {
+        text.trim()
+            .strip_prefix(quote)
+            .and_then(|text| text.strip_suffix(quote))
+            .is_some_and(|key| !key.contains(quote))
+    })
 }
 
 /// Whether a bracket whose first `parsed` bytes were sound is more than a bracket in prose.

@@ -112,17 +112,20 @@ fn a_row_gives_the_same_line_in_any_format_and_batch() {
 #[test]
 fn a_broken_table_loses_no_text_silently() {
     let folder = Folder::with(&[
-        ("commas.csv", b"id,text\n1,one, two\n2,fine\n"),
-        ("quote.csv", b"id,text\n1,\"never closed\n2,fine\n"),
+        ("commas.csv", b"id,text\r\n1,fine\r\n\r\n2,one, two\r\n"),
+        ("open.csv", b"id,text\n1,\"never, closed\n2,fine\n"),
+        ("quotes.tsv", b"id\ttext\n1\t\"Best ever\n2\tfine\n3\ta 27\" screen\n4\t\"Great\" product\n"),
+        ("headless.csv", b"id,type,body\n1,text,Hello\n2,text,Bye\n"),
     ]);
+    let details = |file| folder.extract(&[file]).column("/error/detail");
+    assert_eq!(details("commas.csv"), json!([null, "commas.csv:4: the row has more cells than the header"]));
     assert_eq!(
-        folder.extract(&["commas.csv"]).column("/error/detail"),
-        json!(["commas.csv:2: the row has more cells than the header", null])
+        details("open.csv"),
+        json!(["open.csv:2: a quotation mark here or above is not closed at the end of its cell", null])
     );
-    assert_eq!(
-        folder.extract(&["quote.csv"]).column("/error/detail"),
-        json!(["quote.csv:2: a quotation mark is never closed"])
-    );
+    assert_eq!(folder.extract(&["quotes.tsv"]).column("/id"), json!(["1", "2", "3", "4"]));
+    assert!(folder.extract(&["quotes.tsv", "--dry-run"]).out.contains("\n\"Great\" product<"));
+    assert!(details("headless.csv")[0].as_str().unwrap().contains("--text-field"));
 }
 
 #[test]
@@ -251,7 +254,7 @@ fn validate_keeps_order_and_digits() {
 
 #[test]
 fn validate_reads_raw_replies() {
-    let rows = b"\"Sure: {'n': 1}\"\n{\"id\": \"b\", \"reply\": \"```json\\n{\\\"n\\\": 2,}\\n```\"}\nIt is {\"n\": 3}\n{\"n\": 4";
+    let rows = b"\"Sure: {'n': 1}\"\n{\"id\": \"b\", \"reply\": \"```json\\n{\\\"n\\\": 2,}\\n```\"}\nIt is {\"n\": 3}\n{\"n\": 4\n{\"reply\": null, \"text\": \"{n: 9}\"}";
     let run = Folder::with(&[("rows.jsonl", rows), ("one.txt", b"Here:\n{\"n\": 5}")]).run(&[
         "validate",
         "-s",
@@ -260,7 +263,7 @@ fn validate_reads_raw_replies() {
         "rows.jsonl",
         "one.txt",
     ]);
-    assert_eq!((run.column("/value/n"), &run.column("/id")[1]), (json!([1, 2, 3, null, 5]), &json!("b")));
+    assert_eq!((run.column("/value/n"), &run.column("/id")[1]), (json!([1, 2, 3, null, null, 5]), &json!("b")));
 }
 
 #[test]

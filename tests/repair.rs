@@ -183,6 +183,10 @@ fn a_repair_may_not_change_a_figure_or_drop_a_row() {
     let age = || Schema::new(json!({"properties": {"age": {"type": "integer", "maximum": 60}}})).unwrap();
     assert!(run(age(), "Aged 163.", &[r#"{"age": 163}"#, r#"{"age": 60}"#]).is_err());
     assert!(run(age(), "Aged 163.", &[r#"{"age": 163}"#, r#"{"age": 99}"#, r#"{"age": 60}"#]).is_err());
+    for (text, repair) in [("Aged 163.", "null"), ("Aged 163, retired at 60.", "60"), ("Aged 163, room 16.", "16")] {
+        let failure = run(age(), text, &[r#"{"age": 163}"#, &format!(r#"{{"age": {repair}}}"#)]).unwrap_err();
+        assert_eq!(failure.kind, Some(Kind::Ungrounded), "{text}");
+    }
     assert!(run(age(), "Room 163, aged 41.", &[r#"{"age": 163}"#, r#"{"age": 41}"#]).is_ok());
     assert_eq!(run(age(), "Aged 163.", &[r#"{"age": 16}"#]).unwrap().warnings, ["age: 16 has no evidence in the text"]);
 }
@@ -213,16 +217,43 @@ fn a_repair_may_drop_an_invented_row_and_a_set_loses_its_stutters() {
 }
 
 #[test]
+fn a_repair_may_insert_a_row_or_respell_a_value() {
+    let sums = Schema::from_field_list("counts int[]").unwrap().with_rules(&json!(["sum(counts) == 8"])).unwrap();
+    assert!(run(sums, "4 ropes, a tent, 3 pegs", &[r#"{"counts": [4, 3]}"#, r#"{"counts": [4, 1, 3]}"#]).is_ok());
+    for (pattern, old, new) in [
+        ("^https://", "www.example.org", "https://www.example.org"),
+        ("^..:", "9:30", "09:30"),
+        ("^[A-Z]+$", "$", "USD"),
+    ] {
+        let schema = Schema::new(json!({"pattern": pattern})).unwrap();
+        assert!(
+            run(schema, &format!("See {old} today"), &[&json!(old).to_string(), &json!(new).to_string()]).is_ok(),
+            "{new}"
+        );
+    }
+}
+
+#[test]
 fn a_pattern_does_not_clip_a_code_even_at_the_first_attempt() {
     let schema = || Schema::new(json!({"type": "string", "pattern": "^[A-Z]{2}-\\d{4}$"})).unwrap();
     assert_eq!(run(schema(), "Ref HB-20719.", &[r#""HB-2071""#]).unwrap_err().kind, Some(Kind::Ungrounded));
-    assert!(run(schema(), "Ref HB-2071.", &[r#""HB-2071""#]).is_ok());
+    assert!(run(schema(), "Ref.HB-2071.Thanks", &[r#""HB-2071""#]).is_ok());
+    for text in ["INV2071", "2024/2071", "2071.50"] {
+        assert!(run(Schema::new(json!({"pattern": "^[0-9]{4}$"})).unwrap(), text, &[r#""2071""#]).is_err(), "{text}");
+    }
+    let letters = Schema::new(json!({"pattern": "^[A-Z]{2}-[A-Z]{2}$"})).unwrap();
+    assert!(run(letters, "Zone AB-CD-EF", &[r#""AB-CD-EF""#, r#""AB-CD""#]).is_err());
+    for (bound, value) in
+        [(json!({"pattern": "^[0-9-]+$"}), r#""2026-03-04""#), (json!({"maxLength": 20}), r#""2071""#)]
+    {
+        assert!(run(Schema::new(bound).unwrap(), "HB-2071 at 2026-03-04T10:00", &[value]).is_ok(), "{value}");
+    }
     assert!(run(schema(), "Ref hb 2071.", &[r#""hb 2071""#, r#""HB-2071""#]).is_ok());
 }
 
 #[test]
 fn sources_allow_for_the_usual_spellings() {
-    let cases: [(Value, &str, Option<&str>); 14] = [
+    let cases: [(Value, &str, Option<&str>); 15] = [
         (json!("Łódź main st"), "🥐 at ŁÓDŹ  MAIN\r\nST.", Some("ŁÓDŹ  MAIN\r\nST")),
         (json!("art"), "A party", None),
         (json!("抹茶"), "品名は抹茶ラテ", Some("抹茶")),
@@ -230,6 +261,7 @@ fn sources_allow_for_the_usual_spellings() {
         (json!(1234.5), "Summe 1.234,50 €", Some("1.234,50")),
         (json!(1234.5), "soit 1 234,5", Some("1 234,5")),
         (json!(234), "1,234", None),
+        (json!(12.5), "Widget,3,12.50", Some("12.50")),
         (json!(2), "2.5 kg", None),
         (json!(3), "fell to -3", None),
         (json!(-3), "fell to -3", Some("-3")),

@@ -96,6 +96,10 @@ fn references_lead_to_files_and_never_to_the_network() {
 fn older_drafts_load_without_naming_themselves() {
     let tuple = Schema::new(json!({"items": [{"type": "string"}], "additionalItems": false})).unwrap();
     assert!(tuple.validate(&json!(["a"])).is_ok() && tuple.validate(&json!(["a", 1])).is_err());
+    let id = Schema::new(json!({"$schema": "http://json-schema.org/draft-07/schema#", "format": "uuid"})).unwrap();
+    assert!(
+        id.validate(&json!("3f2b8c1e-9d4a-4b6e-8a57-0c1d2e3f4a5b")).is_ok() && id.validate(&json!("nope")).is_err()
+    );
     let positive = Schema::new(json!({"minimum": 0, "exclusiveMinimum": true})).unwrap();
     assert!(positive.validate(&json!(1)).is_ok() && positive.validate(&json!(0)).is_err());
 }
@@ -116,6 +120,10 @@ fn broken_and_unsatisfiable_schemas_are_refused() {
         (json!({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}}), "no value can satisfy"),
         (json!({"properties": {"end": {}}, "x-rules": ["ned > 0"]}), "`ned`, which is not a field"),
         (json!({"x-rules": ["1 +"]}), "not valid CEL"),
+        (
+            json!({"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/definitions/a", "definitions": {"a": {}}, "x-rules": ["false"]}),
+            "beside $ref",
+        ),
     ];
     for (schema, cause) in cases {
         let error =
@@ -138,6 +146,7 @@ fn a_field_list_is_a_schema() {
         "due": {"type": "string", "format": "date"},
     });
     assert_eq!(schema.source()["properties"], expected);
+    assert_eq!(open("name: str, age: int?").unwrap().source(), open("name, age int?").unwrap().source());
     assert_eq!(schema.source()["required"].as_array().unwrap().len(), 6);
 }
 
@@ -220,6 +229,9 @@ fn a_rule_has_a_cost_limit() {
     let schema = Schema::new(json!({"x-rules": ["self.all(a, self.all(b, self.all(c, a + b + c >= 0)))"]})).unwrap();
     assert!(schema.validate(&(0..10).collect()).is_ok());
     assert!(schema.validate(&(0..1000).collect()).unwrap_err().to_string().contains("iteration budget"));
+    let doubling =
+        Schema::new(json!({"x-rules": [format!("size([self]{}) > 0", ".map(a, a + a)".repeat(30))]})).unwrap();
+    assert!(doubling.validate(&json!("text")).unwrap_err().to_string().contains("too long"));
 }
 
 #[test]

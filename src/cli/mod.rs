@@ -9,6 +9,8 @@ mod inputs;
 mod models;
 mod output;
 mod schema;
+#[cfg(feature = "model")]
+mod table;
 mod validate;
 
 use anyhow::Result;

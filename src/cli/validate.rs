@@ -6,6 +6,7 @@ use super::schema::SchemaArgs;
 use super::{Status, count};
 use anyhow::Result;
 use formwork::{Failure, Reason, Schema, json_line, parse_json};
+use serde_json::Value;
 use std::fmt::Write as _;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -103,7 +104,11 @@ impl Judge {
                     id.truncate(quoted_name.len() - 1);
                     let _ = write!(id, ":{number}\"");
                     match line.as_ref().ok().filter(|_| self.replies).and_then(|line| wrapped_reply(line)) {
-                        Some((own_id, reply)) => self.add(&mut verdicts, own_id.as_ref().unwrap_or(&id), Ok(&reply)),
+                        Some((own_id, reply)) => self.add(
+                            &mut verdicts,
+                            own_id.as_ref().unwrap_or(&id),
+                            reply.as_deref().ok_or_else(|| "the row's reply is not a string".into()),
+                        ),
                         None => self.add(&mut verdicts, &id, line),
                     }
                 }
@@ -140,16 +145,12 @@ impl Judge {
 }
 
 /// The id, as JSON, and the reply of a line that wraps one. Any other line is a reply as it stands.
-fn wrapped_reply(line: &str) -> Option<(Option<String>, String)> {
-    #[derive(serde::Deserialize)]
-    struct Row {
-        id: Option<serde_json::Value>,
-        reply: Option<String>,
-        text: Option<String>,
+fn wrapped_reply(line: &str) -> Option<(Option<String>, Option<String>)> {
+    match parse_json(line).ok()? {
+        Value::String(reply) => Some((None, Some(reply))),
+        row => {
+            let reply = row.get("reply").or(row.get("text").filter(|text| text.is_string()))?;
+            Some((row.get("id").map(json_line), reply.as_str().map(str::to_owned)))
+        }
     }
-    if line.starts_with('"') {
-        return Some((None, serde_json::from_str(line).ok()?));
-    }
-    let row: Row = serde_json::from_str(line).ok().filter(|_| line.starts_with('{'))?;
-    Some((row.id.as_ref().map(json_line), row.reply.or(row.text)?))
 }

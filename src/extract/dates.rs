@@ -40,6 +40,10 @@ pub fn places(text: &str, value: &str) -> Vec<Span> {
     parts.array_windows().filter(matches).map(|[first, _, last]| first.start..last.end).collect()
 }
 
+pub fn is_iso(value: &str) -> bool {
+    iso_day(value).is_some()
+}
+
 fn iso_day(value: &str) -> Option<[usize; 3]> {
     let (day, time) = value.split_at_checked(10)?;
     let parts: Vec<usize> = day.split('-').map(|part| part.parse().ok()).collect::<Option<_>>()?;

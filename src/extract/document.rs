@@ -87,15 +87,18 @@ impl Document {
         }
     }
 
-    /// Whether a span is only a part of a code such as `HB-2071-X`.
+    /// Whether a span is only a part of a code such as `HB-2071-X`. A label may touch it, as in `No.2071`.
     pub fn is_inside_code(&self, span: &Span) -> bool {
-        fn goes_on(mut beyond: impl Iterator<Item = char>) -> bool {
-            match beyond.next() {
-                Some('-' | '/' | '_' | '.') => beyond.next().is_some_and(|next| next.is_ascii_alphanumeric()),
-                next => next.is_some_and(|next| next.is_ascii_alphanumeric()),
+        fn goes_on(mut outwards: impl Iterator<Item = char>) -> bool {
+            match [outwards.next(), outwards.next(), outwards.next()] {
+                [_, Some('-' | '_' | '/'), Some(beyond)] => beyond.is_ascii_alphanumeric(),
+                [Some(edge), Some('.'), Some(beyond)] => edge.is_ascii_digit() && beyond.is_ascii_digit(),
+                [_, next, _] => next.is_some_and(|next| next.is_ascii_alphanumeric()),
             }
         }
-        goes_on(self.text[..span.start].chars().rev()) || goes_on(self.text[span.end..].chars())
+        let (after_first, last) =
+            (self.text.ceil_char_boundary(span.start + 1), self.text.floor_char_boundary(span.end - 1));
+        goes_on(self.text[..after_first].chars().rev()) || goes_on(self.text[last..].chars())
     }
 
     /// A span in characters, as results give it.

@@ -1,12 +1,13 @@
 //! Holds a valid value against its document: where each part is stated, and whether a bound or a
 //! repair has bent it.
 
+use super::dates;
 use super::document::{Document, Span};
 use crate::json::{Path, excerpt};
 use crate::schema::shape::{Shapes, TextShape, Variant};
 use crate::{Fault, Kind, Rejection};
 use jsonschema::json::cmp::equal;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -47,13 +48,26 @@ fn times_figures_are_stated(row: &Value, document: &Document) -> usize {
 /// `earlier` holds what the rejected attempts said.
 pub fn check(value: &mut Value, earlier: &[Value], shapes: &Shapes, document: &Document) -> Result<Checked, Rejection> {
     let mut check = Check { document, checked: Checked::default(), faults: Vec::new(), uses: HashMap::new() };
+    let aligned: Vec<_> = earlier.iter().map(|old| align(old, value)).collect();
     shapes.walk_mut(shapes.root, value, &Path::default(), &mut |path, shape, variant, value| {
         let pointer = path.pointer();
-        let before: Vec<_> = earlier.iter().filter_map(|earlier| earlier.pointer(&pointer)).collect();
+        let before: Vec<_> = aligned.iter().filter_map(|earlier| earlier.pointer(&pointer)).collect();
         match (variant, &*value) {
             _ if shape.inferred => {}
             (Variant::Text(text), _) => check.scalar(path, value, &before, Some(text)),
-            (Variant::Number { .. }, _) => check.scalar(path, value, &before, None),
+            (Variant::Number { bounds, .. }, _) => {
+                match before.iter().find(|old| fitted_to(bounds, old, value) && check.states(old)) {
+                    Some(old) => check.refuse_swap(path, old, value),
+                    None => check.scalar(path, value, &before, None),
+                }
+            }
+            (Variant::Record(record), _) => {
+                let emptied =
+                    record.fields.iter().filter(|field| value[&field.name].is_null() && !shapes[field.shape].inferred);
+                for field in emptied {
+                    before.iter().for_each(|before| check.emptied(&path.key(&field.name), &before[&field.name]));
+                }
+            }
             (Variant::List(list), Value::Array(rows)) => {
                 before.iter().for_each(|before| check.rows(path, rows, before, list.max_items))
             }
@@ -77,42 +91,46 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
+    /// A string that a limit stopped may end inside a word.
+    fn states(&self, old: &Value) -> bool {
+        !self.document.places(old).is_empty()
+            || old.as_str().is_some_and(|old| old.len() > 3 && !self.document.fragments(old).is_empty())
+    }
+
+    fn refuse_swap(&mut self, path: &Path, old: &Value, new: &Value) {
+        self.faults.push(Fault::new(
+            path.clone(),
+            format!("the text says {}, and a repair may not turn that into {}", excerpt(old), excerpt(new)),
+        ));
+    }
+
+    /// Refuses to let stated figures vanish into a null.
+    fn emptied(&mut self, path: &Path, old: &Value) {
+        match old {
+            Value::Number(_) if self.states(old) => self.refuse_swap(path, old, &Value::Null),
+            _ => self.rows(path, &[], old, None),
+        }
+    }
+
     fn scalar(&mut self, path: &Path, value: &Value, before: &[&Value], shape: Option<&TextShape>) {
         let document = self.document;
         let mut places = document.places(value);
         let bounded =
             shape.filter(|shape| !shape.is_calendar() && (shape.pattern.is_some() || shape.max_length.is_some()));
-        if let (Some(_), Some(text)) = (bounded, value.as_str()) {
-            // A short or wordlike value, such as a country code, turns up inside words by chance.
-            let fragments = if text.len() > 2 && text.contains(|character: char| character.is_ascii_digit()) {
-                document.fragments(text)
-            } else {
-                Vec::new()
-            };
-            if !fragments.is_empty() && fragments.iter().all(|span| document.is_inside_code(span)) {
-                return self.faults.push(Fault::new(
-                    path.clone(),
-                    format!("{} is only a part of what the text says", excerpt(value)),
-                ));
-            }
+        if bounded.zip(value.as_str()).is_some_and(|(shape, text)| self.clips_a_code(text, shape, before)) {
+            return self
+                .faults
+                .push(Fault::new(path.clone(), format!("{} is only a part of what the text says", excerpt(value))));
         }
-        let stated = |old: &Value| {
-            !document.places(old).is_empty()
-                || old.as_str().is_some_and(|old| old.len() > 3 && !document.fragments(old).is_empty())
-        };
         let too_long = |old: &str| {
             bounded.and_then(|shape| shape.max_length).is_some_and(|most| old.chars().count() as u64 > most)
         };
         let clipped = |old: &Value| {
             old.as_str().zip(value.as_str()).is_some_and(|(old, new)| too_long(old) && old.starts_with(new))
         };
-        if let Some(old) =
-            before.iter().find(|old| (clipped(old) || (places.is_empty() && !respelt(old, value))) && stated(old))
-        {
-            return self.faults.push(Fault::new(
-                path.clone(),
-                format!("the text says {}, and a repair may not turn that into {}", excerpt(old), excerpt(value)),
-            ));
+        let swapped = |old: &Value| clipped(old) || (places.is_empty() && !respelt(old, value));
+        if let Some(old) = before.iter().find(|old| swapped(old) && self.states(old)) {
+            return self.refuse_swap(path, old, value);
         }
 
         let exact = |span: &Span| value.as_str().is_none_or(|text| document.text[span.clone()] == *text);
@@ -129,6 +147,22 @@ impl Check<'_> {
                 .push(Fault::new(path.clone(), format!("{} has no evidence in the text", excerpt(value)))),
         }
         *uses += 1;
+    }
+
+    /// Whether a string fits its pattern or its length only by being a piece of a longer code.
+    fn clips_a_code(&self, text: &str, shape: &TextShape, before: &[&Value]) -> bool {
+        let at_a_bound = shape.pattern.is_some() || shape.max_length == Some(text.chars().count() as u64);
+        // A short or wordlike value, such as a country code, turns up inside words by chance.
+        let looks_like_code =
+            text.len() > 2 && text.contains(|character: char| character.is_ascii_digit()) && !dates::is_iso(text);
+        let cut_from_earlier =
+            before.iter().filter_map(|old| old.as_str()).any(|old| old != text && old.contains(text));
+        let fragments = if at_a_bound && (looks_like_code || cut_from_earlier) {
+            self.document.fragments(text)
+        } else {
+            Vec::new()
+        };
+        !fragments.is_empty() && fragments.iter().all(|span| self.document.is_inside_code(span))
     }
 
     /// Refuses a list that a repair shortened by a row that the document states.
@@ -155,12 +189,44 @@ impl Check<'_> {
     }
 }
 
-/// Whether two values differ only in type, case or punctuation, as "555 0100" and "555-0100" do.
+/// Whether a number became one of its bounds, or lost or gained digits at its end, as a mask would have made it.
+fn fitted_to(bounds: &Map<String, Value>, old: &Value, new: &Value) -> bool {
+    let (old_digits, new_digits) = (old.to_string(), new.to_string());
+    let same_start = old_digits.starts_with(&new_digits) || new_digits.starts_with(&old_digits);
+    old.is_number() && !equal(old, new) && bounds.values().any(|bound| same_start || equal(bound, new))
+}
+
+/// Whether two strings differ only in case, punctuation, or a prefix that a format asks for, as
+/// "555 0100" and "+1-555-0100" do. A bare symbol, such as "$", may be spelt out.
 fn respelt(old: &Value, new: &Value) -> bool {
     let core = |text: &str| {
         text.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect::<String>()
     };
-    equal(old, new) || old.as_str().zip(new.as_str()).is_some_and(|(old, new)| core(old) == core(new))
+    let (Some(old), Some(new)) = (old.as_str().map(core), new.as_str().map(core)) else { return equal(old, new) };
+    let is_formal =
+        |prefix: &str| matches!(prefix, "http" | "https") || prefix.bytes().all(|byte| byte.is_ascii_digit());
+    old.is_empty() || new.strip_suffix(&old).is_some_and(is_formal)
+}
+
+/// An earlier value with its rows moved to where they are now, so that inserting one row is not taken for changing all after it.
+fn align(old: &Value, new: &Value) -> Value {
+    match (old, new) {
+        (Value::Object(old), _) => old.iter().map(|(key, member)| (key, align(member, &new[key]))).collect(),
+        (Value::Array(old), Value::Array(new)) => {
+            let mut changed: Vec<_> = old.iter().collect();
+            let kept: Vec<_> = new
+                .iter()
+                .map(|row| changed.iter().position(|old| equal(old, row)).map(|at| changed.remove(at)))
+                .collect();
+            let mut changed = changed.into_iter();
+            let rows = kept
+                .into_iter()
+                .zip(new)
+                .map(|(kept, row)| kept.or_else(|| changed.next()).map_or(Value::Null, |old| align(old, row)));
+            rows.collect::<Vec<_>>().into_iter().chain(changed.cloned()).collect()
+        }
+        _ => old.clone(),
+    }
 }
 
 fn list_changes(path: &Path, old: Option<&Value>, new: Option<&Value>, notes: &mut Vec<Fault>) {

@@ -75,12 +75,16 @@ fn readings(text: &str, span: Span) -> Vec<(BigDecimal, Span)> {
         sizes.extend(format!("0.{figure}").parse());
     }
     if sizes.is_empty() {
-        // Not one number, so a list or a date: 3,4,5 or 24.12.2026.
-        return words(figure)
-            .filter_map(|part| {
-                Some((figure[part.clone()].parse().ok()?, span.start + part.start..span.start + part.end))
-            })
-            .collect();
+        // Not one number, so a list or a date: 3,12.50 or 24.12.2026.
+        let mark =
+            if figure.contains(',') { ',' } else { figure.chars().find(|mark| !mark.is_ascii_digit()).unwrap_or(',') };
+        let mut start = span.start;
+        let part = |part: &str| {
+            let span = start..start + part.len();
+            start = span.end + mark.len_utf8();
+            if part.len() < figure.len() { readings(text, span) } else { Vec::new() }
+        };
+        return figure.split(mark).flat_map(part).collect();
     }
     let unpriced = before.trim_end_matches(['$', '€', '£', '¥']);
     let minus = unpriced.strip_suffix(['-', '−', '–']).filter(|before| !before.ends_with(char::is_alphanumeric));

@@ -17,6 +17,7 @@ use std::sync::LazyLock;
 pub const TO_EXACT: &str = "@exact";
 pub const TO_PLAIN: &str = "@plain";
 const MAX_DIGITS: u64 = 10_000;
+const MAX_JOINED_SIZE: i64 = 1_000_000;
 
 #[derive(Clone, Debug)]
 struct Decimal(BigDecimal);
@@ -71,6 +72,15 @@ fn to_exact<'v>(value: &(dyn Val + 'v)) -> Option<Box<dyn Val + 'v>> {
     Some(Box::new(Decimal(number(value).ok()?)))
 }
 
+/// Sees the result of every operator, so it also stops a string or list that doubles at each step.
+fn to_plain<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+    let result = arguments.remove(0);
+    if result.as_ref().as_sizer().is_some_and(|sized| *sized.size().inner() > MAX_JOINED_SIZE) {
+        return Err(ExecutionError::function_error("add", "the result is too long"));
+    }
+    Ok(number(result.as_ref()).map_or(result, |found| CowVal::Owned(plain(found))))
+}
+
 fn sum<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let items = items(arguments[0].as_ref()).ok_or_else(|| ExecutionError::function_error("sum", "expected a list"))?;
     Ok(CowVal::Owned(plain(items.map(number).sum::<Result<_, _>>()?)))
@@ -89,9 +99,7 @@ pub fn add_functions(environment: &mut Env) {
         (TO_EXACT, vec![DYN_TYPE], |mut values| {
             Ok(to_exact(values[0].as_ref()).map_or_else(|| values.remove(0), CowVal::Owned))
         }),
-        (TO_PLAIN, vec![DYN_TYPE], |mut values| {
-            Ok(number(values[0].as_ref()).map_or_else(|_| values.remove(0), |found| CowVal::Owned(plain(found))))
-        }),
+        (TO_PLAIN, vec![DYN_TYPE], to_plain),
         ("sum", vec![DYN_TYPE], sum),
         ("round", vec![DYN_TYPE, DYN_TYPE], round),
         ("abs", vec![DYN_TYPE], |values| Ok(CowVal::Owned(plain(number(values[0].as_ref())?.abs())))),

@@ -32,6 +32,12 @@ pub fn to_schema(list: &str) -> Result<Value, SchemaError> {
 fn parse_field(field: &str) -> Result<(&str, Value), String> {
     let (head, description) = field.split_once(':').unwrap_or((field, ""));
     let (name, kind) = head.split_at(head.find([' ', '\t', '[', '?']).unwrap_or(head.len()));
+    // `age: int` names a type, not a description.
+    let is_type = kind.replace('?', "").trim().is_empty()
+        && !description.trim().is_empty()
+        && parse_type(description.replace('?', "").trim()).is_some();
+    let (kind, description) =
+        if is_type { (format!("{kind}{description}"), "") } else { (kind.to_owned(), description) };
     if name.is_empty() {
         return Err(format!("{field:?} has no name"));
     }

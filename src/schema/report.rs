@@ -111,7 +111,7 @@ impl Schema {
     /// `None` for a keyword that only names or describes.
     fn enforcer(&self, keyword: &str, value: &Value, schema: &Value, scope: Scope) -> Option<(Enforcer, &'static str)> {
         use Enforcer::*;
-        use jsonschema::Draft::{Draft4, Draft6, Draft7};
+        use jsonschema::Draft::{Draft6, Draft7};
         let sources = &self.compiled.sources;
         let draft =
             if sources.draft == jsonschema::Draft::Unknown { jsonschema::Draft::default() } else { sources.draft };
@@ -121,7 +121,10 @@ impl Schema {
             | "$comment" | "$defs" | "definitions" => return None,
             "title" | "description" | "default" | "examples" | "deprecated" | "readOnly" | "writeOnly"
             | "discriminator" | "x-source" => return None,
-            _ if keyword != "$ref" && schema.get("$ref").is_some() && matches!(draft, Draft4 | Draft6 | Draft7) => {
+            _ if keyword != "$ref"
+                && schema.get("$ref").is_some()
+                && super::sources::references_hide_siblings(draft) =>
+            {
                 (Nobody, "this draft ignores keywords beside $ref")
             }
             rules::KEYWORD => (Validator, ""),
@@ -133,7 +136,12 @@ impl Schema {
             "minLength" | "minItems" if value.as_u64().is_some_and(|count| count <= 1) => (Mask, ""),
             "maxLength" | "maxItems" => (Validator, "going past it ends the attempt"),
             "format" if sources.options.ignore_formats => (Nobody, "formats are switched off"),
-            "format" if !jsonschema::options().is_known_format(draft, format) => (Nobody, "an unknown format"),
+            "format"
+                if !jsonschema::options().is_known_format(draft, format)
+                    && !super::sources::NEWER_FORMATS.contains(&format) =>
+            {
+                (Nobody, "a format that this draft does not know")
+            }
             "format" if matches!(format, "date" | "time" | "date-time") => (Validator, "the mask gives it its form"),
             _ if NUMBER_BOUNDS.contains(&keyword) && scope.inferred && value.is_number() => (Mask, ""),
             _ if NUMBER_BOUNDS.contains(&keyword) || matches!(keyword, "multipleOf" | "pattern") => {

@@ -3,7 +3,7 @@
 
 use super::SchemaError;
 use super::shape::{Shape, ShapeId, Shapes, Variant};
-use super::sources::Sources;
+use super::sources::{Sources, references_hide_siblings};
 use jsonschema::Draft;
 use referencing::Resolver;
 use serde_json::Value;
@@ -55,9 +55,8 @@ impl<'a> Subschema<'a> {
         self.get(keyword).and_then(Value::as_object).into_iter().flatten()
     }
 
-    /// Before 2019, a reference hides the keywords beside it.
     fn is_only_a_reference(&self) -> bool {
-        matches!(self.draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7) && self.get("$ref").is_some()
+        references_hide_siblings(self.draft) && self.get("$ref").is_some()
     }
 
     /// The schemas that this one includes whole. A dynamic reference is left to the validator.

@@ -52,7 +52,9 @@ pub fn compile(rules: &Value, properties: Option<&Value>) -> Result<Vec<Rule>, S
                 || properties.is_some_and(|known| known.get(name).is_some())
         });
         if let Some(name) = properties.and_then(|known| fields.iter().find(|name| known.get(name).is_none())) {
-            return Err(format!("the rule `{source}` reads `{name}`, which is not a field"));
+            return Err(format!(
+                "the rule `{source}` reads `{name}`, which is not a field here; `self.{name}` reads any key"
+            ));
         }
         let message =
             entry["message"].as_str().map_or_else(|| format!("the rule `{source}` does not hold"), str::to_owned);
@@ -120,6 +122,18 @@ impl Rule {
             Ok(_) => Err(format!("{} (the rule gave neither true nor false)", self.message)),
             Err(error) => Err(format!("{} (the rule could not be evaluated: {error})", self.message)),
         }
+    }
+}
+
+/// Whether rules stand beside a `$ref` anywhere, where drafts before 2019 would ignore them.
+pub fn lie_beside_a_reference(schema: &Value) -> bool {
+    match schema {
+        Value::Object(members) => {
+            (members.contains_key(KEYWORD) && members.contains_key("$ref"))
+                || members.values().any(lie_beside_a_reference)
+        }
+        Value::Array(items) => items.iter().any(lie_beside_a_reference),
+        _ => false,
     }
 }
 

@@ -4,9 +4,9 @@ use super::{SchemaError, rules};
 use crate::json::{self, Text};
 use jsonschema::{Registry, Retrieve, Uri, Validator};
 use referencing::Resolver;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use url::Url;
 
 const INLINE_ADDRESS: &str = "json-schema:///";
@@ -129,6 +129,9 @@ impl Sources {
         options: &SchemaOptions,
     ) -> Result<Self, SchemaError> {
         let (draft, root) = (draft_of(&root, options), Arc::new(root));
+        if references_hide_siblings(draft) && rules::lie_beside_a_reference(&root) {
+            return Err(invalid("its draft ignores x-rules beside $ref; put the $ref in an allOf"));
+        }
         let mut registry = Registry::new().retriever(files.clone());
         if others.is_empty() && draft != jsonschema::Draft::Unknown {
             registry = registry.draft(draft);
@@ -149,6 +152,14 @@ impl Sources {
             .with_base_uri(&*self.address)
             .should_validate_formats(!self.options.ignore_formats)
             .with_keyword(rules::KEYWORD, rules::keyword);
+        for format in NEWER_FORMATS {
+            let validator = LazyLock::new(move || {
+                jsonschema::options().should_validate_formats(true).build(&json!({"format": format}))
+            });
+            options = options.with_format(format, move |text: &str| {
+                validator.as_ref().is_ok_and(|validator| validator.is_valid(&text.into()))
+            });
+        }
         if self.draft != jsonschema::Draft::Unknown {
             options = options.with_draft(self.draft);
         }
@@ -167,6 +178,15 @@ impl Sources {
         let canonical = options.offline().canonicalize(&self.root);
         canonical.is_ok_and(|schema| schema.satisfiability() == jsonschema::canonical::Satisfiability::No)
     }
+}
+
+/// Formats that generators write under draft 7, which predates them and would let anything pass.
+pub const NEWER_FORMATS: [&str; 2] = ["uuid", "duration"];
+
+/// Before 2019, a reference hides the keywords beside it.
+pub fn references_hide_siblings(draft: jsonschema::Draft) -> bool {
+    use jsonschema::Draft::*;
+    matches!(draft, Draft4 | Draft6 | Draft7)
 }
 
 fn draft_of(root: &Value, options: &SchemaOptions) -> jsonschema::Draft {
