@@ -217,6 +217,14 @@ fn a_repair_may_drop_an_invented_row_and_a_set_loses_its_stutters() {
 }
 
 #[test]
+fn a_row_listed_more_often_than_it_is_stated_is_named() {
+    let warnings =
+        |text| run(Schema::from_field_list("n int[]").unwrap(), text, &[r#"{"n": [37, 37]}"#]).unwrap().warnings;
+    assert_eq!(warnings("37 tarps"), ["n: 37 is listed 2 times, more often than the text states it"]);
+    assert!(warnings("37 tarps and 37 pegs").is_empty());
+}
+
+#[test]
 fn a_repair_may_insert_a_row_or_respell_a_value() {
     let sums = Schema::from_field_list("counts int[]").unwrap().with_rules(&json!(["sum(counts) == 8"])).unwrap();
     assert!(run(sums, "4 ropes, a tent, 3 pegs", &[r#"{"counts": [4, 3]}"#, r#"{"counts": [4, 1, 3]}"#]).is_ok());

@@ -69,7 +69,8 @@ pub fn check(value: &mut Value, earlier: &[Value], shapes: &Shapes, document: &D
                 }
             }
             (Variant::List(list), Value::Array(rows)) => {
-                before.iter().for_each(|before| check.rows(path, rows, before, list.max_items))
+                check.note_extra_copies(path, rows);
+                before.iter().for_each(|before| check.rows(path, rows, before, list.max_items));
             }
             _ => {}
         }
@@ -163,6 +164,18 @@ impl Check<'_> {
             Vec::new()
         };
         !fragments.is_empty() && fragments.iter().all(|span| self.document.is_inside_code(span))
+    }
+
+    /// Each copy of a row finds evidence, but it may be the same evidence every time.
+    fn note_extra_copies(&mut self, path: &Path, rows: &[Value]) {
+        let mut copies = indexmap::IndexMap::<_, usize>::new();
+        rows.iter().for_each(|row| *copies.entry(row).or_default() += 1);
+        for (row, count) in copies.into_iter().filter(|&(_, count)| count > 1) {
+            if (1..count).contains(&times_figures_are_stated(row, self.document)) {
+                let message = format!("{} is listed {count} times, more often than the text states it", excerpt(row));
+                self.checked.notes.push(Fault::new(path.clone(), message));
+            }
+        }
     }
 
     /// Refuses a list that a repair shortened by a row that the document states.
