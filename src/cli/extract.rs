@@ -2,14 +2,12 @@
 
 use super::Status;
 use super::documents::{Columns, Document};
-use super::inputs::{Inputs, read_file};
+use super::inputs::Inputs;
 use super::models::ModelArgs;
 use super::output::{Output, failure_line};
-use super::schema::{SchemaArgs, pair};
-use anyhow::{Context, Result};
-use formwork::{
-    Example, Extraction, Extractor, ModelOptions, Options, Outcome, ReadySchema, Schema, Task, Usage, json_line,
-};
+use super::task::TaskArgs;
+use anyhow::Result;
+use formwork::{Extraction, Extractor, ModelOptions, Outcome, Task, Usage, json_line};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use std::collections::VecDeque;
@@ -20,20 +18,11 @@ use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
 pub struct Extract {
-    /// A JSON Schema file, a ready schema (contact, invoice, metadata), or a field list: 'name, age int, tags []'
-    #[arg(long, short, required_unless_present = "tool")]
-    schema: Option<String>,
-    /// Instead of one schema, let the model pick among named tools; repeat for each
-    #[arg(long, value_name = "NAME=SCHEMA", value_parser = pair, conflicts_with = "schema")]
-    tool: Vec<(String, String)>,
     #[command(flatten)]
     inputs: Inputs,
     /// A document given right here
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
-    /// Solved documents to show the model, as JSONL of {"text", "gold"}
-    #[arg(long, value_name = "FILE")]
-    examples: Option<PathBuf>,
     #[command(flatten)]
     columns: Columns,
     #[command(flatten)]
@@ -45,48 +34,14 @@ pub struct Extract {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    limits: LoopArgs,
+    task: TaskArgs,
     #[command(flatten)]
     model: ModelArgs,
-    #[command(flatten)]
-    schema_options: SchemaArgs,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Attempts")]
-struct LoopArgs {
-    /// Attempts at each document, the first included
-    #[arg(long, value_name = "N", default_value_t = Options::default().max_attempts)]
-    max_attempts: usize,
-    /// 0 always picks the likeliest token, as the last of several attempts does anyway
-    #[arg(long, default_value_t = 0.0)]
-    temperature: f32,
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// Ask by the prompt alone, with no grammar
-    #[arg(long)]
-    no_mask: bool,
-    /// A stronger model for each last attempt, loaded only if needed
-    #[arg(long, value_name = "MODEL")]
-    escalate_to: Option<String>,
-    /// The longest reply [default: grows with the schema and the document]
-    #[arg(long, value_name = "TOKENS")]
-    max_tokens: Option<usize>,
-    /// Prompt and reply tokens for each document, over all its attempts
-    #[arg(long, value_name = "TOKENS")]
-    token_budget: Option<usize>,
-    /// Time for each document
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    deadline: Option<Duration>,
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 impl Extract {
     pub fn run(self) -> Result<Status> {
-        let (task, options) = (self.task()?, self.model.options()?);
+        let (task, options) = (self.task.task()?, self.model.options()?);
         let documents = self.documents()?;
         if self.dry_run {
             return self.preview(&task, &options, documents);
@@ -94,7 +49,7 @@ impl Extract {
         [&self.output.path, &self.rejects].into_iter().try_for_each(|path| self.output.check(path.as_deref()))?;
         let started = Instant::now();
         let mut extractor = Extractor::new(formwork::load_model(&self.model.model, &options)?, task);
-        if let Some(stronger) = self.limits.escalate_to.clone() {
+        if let Some(stronger) = self.task.stronger_model() {
             // A misspelt name should not wait for the first hard document to be noticed.
             formwork::load_prompter(&stronger, &options)?;
             let options = options.clone();
@@ -122,41 +77,6 @@ impl Extract {
         }
         results.summarise(started.elapsed(), &options);
         Ok(Status::after(results.failed))
-    }
-
-    fn task(&self) -> Result<Task> {
-        let schema = match &self.schema {
-            Some(name) => self.schema_options.open(name)?,
-            None => {
-                let tools =
-                    self.tool.iter().map(|(name, schema)| Ok((name.clone(), self.schema_options.open(schema)?)));
-                Schema::tools(tools.collect::<Result<_>>()?)?
-            }
-        };
-        let ready = self.schema.as_deref().and_then(ReadySchema::named);
-        let schema = self.schema_options.add_rules(schema)?;
-        let examples = match &self.examples {
-            Some(path) => Example::read_lines(&read_file(path)?).with_context(|| path.display().to_string())?,
-            // The user's own rules may not suit the examples that ship with a ready schema.
-            None => Example::read_lines(ready.map_or("", |ready| ready.examples))?
-                .into_iter()
-                .filter(|example| schema.validate(&example.gold).is_ok())
-                .collect(),
-        };
-        let LoopArgs { max_attempts, temperature, seed, no_mask, max_tokens, token_budget, deadline, .. } = self.limits;
-        if !no_mask {
-            formwork::Acceptor::new(&schema)?;
-        }
-        let options = Options {
-            max_attempts,
-            temperature,
-            seed,
-            masked: !no_mask,
-            max_reply_tokens: max_tokens,
-            token_budget,
-            deadline,
-        };
-        Ok(Task::new(schema, &examples, options)?)
     }
 
     /// Reads on a thread of its own, a little ahead of the model.

@@ -11,6 +11,8 @@ mod output;
 mod schema;
 #[cfg(feature = "model")]
 mod table;
+#[cfg(feature = "model")]
+mod task;
 mod validate;
 
 use anyhow::Result;
