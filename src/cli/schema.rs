@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub struct SchemaArgs {
     /// A JSON file of business rules in CEL: [{"rule": "end > start", "message": "..."}]
     #[arg(long, value_name = "FILE")]
-    rules: Option<PathBuf>,
+    pub rules: Option<PathBuf>,
     /// The draft of a schema that has no $schema
     #[arg(long)]
     draft: Option<Draft>,

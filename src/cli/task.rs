@@ -4,6 +4,7 @@ use super::inputs::read_file;
 use super::schema::{SchemaArgs, pair};
 use anyhow::{Context, Result};
 use formwork::{Example, Options, ReadySchema, Schema, Task};
+use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,7 +25,7 @@ pub struct TaskArgs {
     schema_options: SchemaArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, serde::Serialize)]
 #[command(next_help_heading = "Attempts")]
 struct LoopArgs {
     /// Attempts at each document, the first included
@@ -61,17 +62,27 @@ impl TaskArgs {
         self.limits.escalate_to.clone()
     }
 
+    /// Stands for the schema, the rules, the examples and the loop's options, wherever their files lie.
+    pub fn fingerprint(&self) -> Result<String> {
+        let text = |path: &Option<PathBuf>| path.as_deref().map(read_file).transpose();
+        let mut limits = json!(self.limits);
+        // An option that a later version adds leaves the fingerprint as it was, unless it is used.
+        limits.as_object_mut().expect("a struct").retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
+        Ok(json!([self.schema()?.identity(), text(&self.schema_options.rules)?, text(&self.examples)?, limits])
+            .to_string())
+    }
+
+    fn schema(&self) -> Result<Schema> {
+        let open = |name: &str| self.schema_options.open(name);
+        let tools = self.tool.iter().map(|(name, schema)| Ok((name.clone(), open(schema)?)));
+        self.schema_options.add_rules(match &self.schema {
+            Some(name) => open(name)?,
+            None => Schema::tools(tools.collect::<Result<_>>()?)?,
+        })
+    }
+
     pub fn task(&self) -> Result<Task> {
-        let schema = match &self.schema {
-            Some(name) => self.schema_options.open(name)?,
-            None => {
-                let tools =
-                    self.tool.iter().map(|(name, schema)| Ok((name.clone(), self.schema_options.open(schema)?)));
-                Schema::tools(tools.collect::<Result<_>>()?)?
-            }
-        };
-        let ready = self.schema.as_deref().and_then(ReadySchema::named);
-        let schema = self.schema_options.add_rules(schema)?;
+        let (schema, ready) = (self.schema()?, self.schema.as_deref().and_then(ReadySchema::named));
         let examples = match &self.examples {
             Some(path) => Example::read_lines(&read_file(path)?).with_context(|| path.display().to_string())?,
             // The user's own rules may not suit the examples that ship with a ready schema.

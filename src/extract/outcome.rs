@@ -46,6 +46,9 @@ pub struct Failure {
     pub kind: Option<Kind>,
     pub attempts: usize,
     pub detail: String,
+    /// The places in the value that the last attempt got wrong, such as `lines[2].price`.
+    #[serde(skip)]
+    pub fields: Vec<String>,
     #[serde(skip)]
     pub usage: Usage,
     #[serde(skip)]
@@ -63,12 +66,26 @@ pub struct RejectedReply {
 
 impl Failure {
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
-        Self { reason, kind: None, attempts: 0, detail: detail.into(), usage: Usage::default(), rejected: Vec::new() }
+        Self {
+            reason,
+            kind: None,
+            attempts: 0,
+            detail: detail.into(),
+            fields: Vec::new(),
+            usage: Usage::default(),
+            rejected: Vec::new(),
+        }
     }
 }
 
 impl From<&Rejection> for Failure {
     fn from(rejection: &Rejection) -> Self {
-        Self { kind: Some(rejection.kind), attempts: 1, ..Self::new(Reason::ValidationFailed, rejection.to_string()) }
+        let paths = rejection.faults.iter().map(|fault| &fault.path).filter(|path| !path.is_root());
+        Self {
+            kind: Some(rejection.kind),
+            attempts: 1,
+            fields: paths.map(ToString::to_string).collect(),
+            ..Self::new(Reason::ValidationFailed, rejection.to_string())
+        }
     }
 }

@@ -150,6 +150,12 @@ impl Schema {
         &self.compiled.sources.root
     }
 
+    /// Changes when the schema does, or a file that it refers to. Rules and checks that were added to it are no part of this.
+    pub fn identity(&self) -> Value {
+        let tools = self.tools.iter().map(|(_, tool)| tool.identity());
+        [self.compiled.sources.identity()].into_iter().chain(tools).collect()
+    }
+
     /// Checks a value against the whole schema and every rule.
     pub fn validate(&self, value: &Value) -> Result<(), Rejection> {
         self.check_json(&value.to_string()).map(drop)

@@ -5,8 +5,9 @@ use crate::json::{self, Text};
 use jsonschema::{Registry, Retrieve, Uri, Validator};
 use referencing::Resolver;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use url::Url;
 
 const INLINE_ADDRESS: &str = "json-schema:///";
@@ -52,6 +53,14 @@ struct Files {
     /// Only a schema that is itself a file may refer to files.
     local: bool,
     folders: Vec<(String, PathBuf)>,
+    /// The text of each schema that a reference has led to.
+    retrieved: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Files {
+    fn new(local: bool, folders: Vec<(String, PathBuf)>) -> Self {
+        Self { local, folders, retrieved: Arc::default() }
+    }
 }
 
 impl Retrieve for Files {
@@ -63,10 +72,11 @@ impl Retrieve for Files {
         };
         let url = self.folders.iter().find_map(in_folder).or_else(|| Url::parse(address).ok().filter(|_| self.local));
         let path = url.filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-        Ok(read(
-            &path
-                .ok_or("nothing is fetched from the network; save that schema beside this one and refer to its file")?,
-        )?)
+        let path =
+            path.ok_or("nothing is fetched from the network; save that schema beside this one and refer to its file")?;
+        let schema = read(&path)?;
+        self.retrieved.lock().unwrap().insert(schema.to_string());
+        Ok(schema)
     }
 }
 
@@ -82,13 +92,7 @@ fn invalid(error: impl ToString) -> SchemaError {
 
 impl Sources {
     pub fn inline(root: Value, options: &SchemaOptions) -> Result<Self, SchemaError> {
-        Self::new(
-            root,
-            INLINE_ADDRESS.into(),
-            Files { local: false, folders: options.folders.clone() },
-            Vec::new(),
-            options,
-        )
+        Self::new(root, INLINE_ADDRESS.into(), Files::new(false, options.folders.clone()), Vec::new(), options)
     }
 
     pub fn file(path: &Path, options: &SchemaOptions) -> Result<Self, SchemaError> {
@@ -100,7 +104,7 @@ impl Sources {
         let id = root.get("$id").or(root.get("id")).and_then(Value::as_str);
         let site = id.and_then(|id| Url::parse(id).ok()?.join(".").ok());
         folders.extend(site.map(String::from).zip(path.parent().map(PathBuf::from)));
-        Self::new(root, address.into(), Files { local: true, folders }, Vec::new(), options)
+        Self::new(root, address.into(), Files::new(true, folders), Vec::new(), options)
     }
 
     /// A schema over others. `root` is given the address of each.
@@ -111,7 +115,7 @@ impl Sources {
         };
         let addresses: Vec<_> = parts.iter().enumerate().map(address).collect();
         let folders = parts.iter().flat_map(|part| part.files.folders.clone()).collect();
-        let files = Files { local: parts.iter().any(|part| part.files.local), folders };
+        let files = Files::new(parts.iter().any(|part| part.files.local), folders);
         let resources =
             addresses.iter().cloned().zip(parts.iter().map(|part| part.draft.create_resource((*part.root).clone())));
         let options = SchemaOptions {
@@ -139,6 +143,16 @@ impl Sources {
         let registry =
             registry.extend(others).and_then(|registry| registry.add(&address, Arc::clone(&root))?.prepare());
         Ok(Self { root, draft, options: options.clone(), address, files, registry: registry.map_err(invalid)? })
+    }
+
+    /// All that decides what is valid, wherever the files lie.
+    pub fn identity(&self) -> Value {
+        json!([
+            *self.root,
+            *self.files.retrieved.lock().unwrap(),
+            format!("{:?}", self.draft),
+            self.options.ignore_formats
+        ])
     }
 
     pub fn resolver(&self) -> Result<Resolver<'_>, SchemaError> {
