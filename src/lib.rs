@@ -54,7 +54,7 @@ pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, Schem
 pub use {
     grammar::Acceptor,
     kernels::Kernel,
-    load::{CatalogueEntry, LoadError, ModelOptions, load_model, load_prompter},
+    load::{CatalogueEntry, LoadError, ModelOptions, load_model, load_prompter, model_identity},
     store::DiskCache,
     text::Prompter,
 };

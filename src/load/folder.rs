@@ -37,6 +37,14 @@ impl Files for PathBuf {
     }
 }
 
+/// The files of a folder that bear on what its model writes, in a fixed order.
+pub fn model_files(folder: &std::path::Path) -> Result<BTreeSet<PathBuf>> {
+    let endings = ["config.json", "tokenizer.json", "chat_template.jinja", ".safetensors"];
+    let mut paths: BTreeSet<_> = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    paths.retain(|path| endings.iter().any(|ending| path.to_string_lossy().ends_with(ending)));
+    Ok(paths)
+}
+
 fn read_json(path: PathBuf) -> Result<Value> {
     let value: Value =
         serde_json::from_slice(&std::fs::read(&path)?).with_context(|| format!("{} is not JSON", path.display()))?;

@@ -51,6 +51,11 @@ impl Repository {
             .or_else(|| Some(fs::read_to_string(self.folder().join("refs/main")).ok()?.trim().to_owned()))
     }
 
+    pub fn identity(&self) -> Result<String> {
+        let commit = self.commit().map_or_else(|| Ok::<_, anyhow::Error>(self.list("config.json")?.commit), Ok)?;
+        Ok(format!("{}@{commit}", self.name))
+    }
+
     fn place(&self, area: &str, commit: &str, file: &str) -> PathBuf {
         self.folder().join(area).join(commit).join(file)
     }

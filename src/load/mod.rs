@@ -141,6 +141,19 @@ fn identity<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<String> 
     paths.into_iter().map(describe).collect()
 }
 
+/// A CRC-32, since a cryptographic hash of gigabytes would hold up every run.
+fn checksum(paths: impl IntoIterator<Item = PathBuf>) -> Result<String> {
+    let (mut sum, mut total, mut buffer) = (crc32fast::Hasher::new(), 0, vec![0; 1 << 20]);
+    for path in paths {
+        let mut file = std::fs::File::open(path)?;
+        while let length @ 1.. = std::io::Read::read(&mut file, &mut buffer)? {
+            sum.update(&buffer[..length]);
+            total += length;
+        }
+    }
+    Ok(format!("{total} bytes with the CRC-32 {:08x}", sum.finalize()))
+}
+
 fn with_source<T>(name: &str, options: &ModelOptions, load: impl FnOnce(Source) -> Result<T>) -> Result<T, LoadError> {
     Source::find(name, options)
         .and_then(load)
@@ -167,6 +180,17 @@ pub fn load_model(name: &str, options: &ModelOptions) -> Result<Box<dyn Generato
         let ModelOptions { batch, cache_tokens, context, drafts, .. } = *options;
         let settings = Settings { batch: batch.max(1), cache_tokens, context: context.unwrap_or(usize::MAX), drafts };
         Ok(Box::new(Engine::new(decoder?, prompter?, settings)?) as Box<dyn Generator>)
+    })
+}
+
+/// A text that changes when a model's weights, tokenizer or chat template do, and with nothing else.
+/// A repository is known by its commit; local files are read through.
+pub fn model_identity(name: &str, options: &ModelOptions) -> Result<String, LoadError> {
+    with_source(name, options, |source| match source {
+        Source::Tiny => Ok(tiny::NAME.to_owned()),
+        Source::Gguf(path) => checksum([path]),
+        Source::Folder(path) => checksum(folder::model_files(&path)?),
+        Source::Hub(repository) => repository.identity(),
     })
 }
 
