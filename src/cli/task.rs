@@ -72,6 +72,12 @@ impl TaskArgs {
             .to_string())
     }
 
+    /// Stands for what is valid: the schema and the rules.
+    pub fn schema_fingerprint(&self) -> Result<String> {
+        let rules = self.schema_options.rules.as_deref().map(read_file).transpose()?;
+        Ok(json!([self.schema()?.identity(), rules]).to_string())
+    }
+
     fn schema(&self) -> Result<Schema> {
         let open = |name: &str| self.schema_options.open(name);
         let tools = self.tool.iter().map(|(name, schema)| Ok((name.clone(), open(schema)?)));

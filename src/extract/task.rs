@@ -109,6 +109,10 @@ impl Task {
         Ok(Self { key_tokens: key_tokens.sum(), schema, shapes, opening: opening.into(), options })
     }
 
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
     /// The messages of the first attempt at a document.
     pub fn prompt(&self, text: &str) -> Vec<Message> {
         self.opening.iter().cloned().chain([prompt::document(text)]).collect()
