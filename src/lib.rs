@@ -54,17 +54,19 @@ pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, Schem
 pub use {
     grammar::Acceptor,
     kernels::Kernel,
-    load::{CatalogueEntry, LoadError, ModelOptions, load_model, load_prompter, model_identity},
+    load::{CatalogueEntry, Device, Family, LoadError, ModelOptions, load_model, load_prompter, model_identity},
     store::DiskCache,
     text::Prompter,
 };
 
-/// The parts below the text level, for this crate's benchmarks.
+/// The parts below the text level, for this crate's benchmarks and tests.
 #[cfg(feature = "model")]
 #[doc(hidden)]
 pub mod internals {
     pub use crate::grammar::{Grammars, Writer};
     pub use crate::lm::{Cache, Feed, LanguageModel, Wanted};
+    pub use crate::load::tiny::SEED as TINY_SEED;
+    pub use crate::load::tiny_files::{tiny_files, tiny_gguf};
     pub use crate::load::{load_decoder, load_reference};
 }
 

@@ -1,31 +1,24 @@
 //! How a model is named on the command line, `formwork models`, and `formwork cache`.
 
 use super::{Status, count};
-use anyhow::{Context, Result, ensure};
-use formwork::{CatalogueEntry, DiskCache, Kernel, ModelOptions};
+use anyhow::{Context, Result};
+use formwork::{CatalogueEntry, Device, DiskCache, Family, Kernel, ModelOptions};
 use indicatif::DecimalBytes;
 use std::io::Write;
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Device {
-    Auto,
-    Cpu,
-    Cuda,
-    Metal,
-}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model options")]
 pub struct ModelArgs {
-    /// A name from `formwork models list`, a Hugging Face repository, a model folder, or a GGUF file
+    /// A name from `formwork models list`, a Hugging Face repository (owner/name, or owner/name:Q4_K_M for GGUF), a model folder, or a GGUF file
     #[arg(long, short, default_value = CatalogueEntry::DEFAULT)]
     pub model: String,
-    /// How many documents run at once; it never changes a result
-    #[arg(long, value_parser = count(), default_value_t = ModelOptions::default().batch)]
-    batch: usize,
+    /// How many documents run at once; on the CPU it never changes a result [default: 16, and more on a GPU]
+    #[arg(long, value_parser = count())]
+    batch: Option<usize>,
     /// How many threads compute [default: one for each core]
     #[arg(long, value_parser = count())]
     threads: Option<usize>,
+    /// auto, cpu, cuda or metal
     #[arg(long, default_value = "auto")]
     device: Device,
     /// Force a kernel: avx512-vnni, avx-vnni, avx2, neon or portable [default: the fastest]
@@ -34,28 +27,23 @@ pub struct ModelArgs {
     /// Limit prompt and reply to fewer tokens than the model takes
     #[arg(long, value_name = "TOKENS")]
     context: Option<usize>,
-    /// The memory budget: how many tokens the shared prompt and the running documents may hold
-    #[arg(long, value_name = "TOKENS", default_value_t = ModelOptions::default().cache_tokens)]
-    cache_tokens: usize,
+    /// The memory budget: how many tokens the shared prompt and the running documents may hold [default: 3456, and more on a GPU]
+    #[arg(long, value_name = "TOKENS")]
+    cache_tokens: Option<usize>,
     /// Keep neither repacked weights nor the shared prompt on disk
     #[arg(long)]
     no_cache: bool,
     /// The most that is kept on disk [default: 20]
     #[arg(long, value_name = "GB", env = "FORMWORK_CACHE_GB")]
     cache_gb: Option<f64>,
-    /// Do not guess ahead in replies; it never changes a result
+    /// Do not guess ahead in replies; on the CPU it never changes a result
     #[arg(long)]
     no_drafts: bool,
 }
 
 impl ModelArgs {
     pub fn options(&self) -> Result<ModelOptions> {
-        ensure!(
-            matches!(self.device, Device::Auto | Device::Cpu),
-            "this build has no {} device; use --device cpu",
-            format!("{:?}", self.device).to_lowercase()
-        );
-        let default = ModelOptions::default();
+        let default = ModelOptions::on(self.device.clone());
         let limit = |cache: DiskCache| DiskCache {
             max_bytes: self.cache_gb.map_or(cache.max_bytes, |size| (size * 1e9) as u64),
             ..cache
@@ -63,22 +51,24 @@ impl ModelArgs {
         Ok(ModelOptions {
             threads: self.threads.unwrap_or(default.threads),
             kernel: self.kernel.unwrap_or(default.kernel),
-            batch: self.batch,
-            cache_tokens: self.cache_tokens,
+            batch: self.batch.unwrap_or(default.batch),
+            cache_tokens: self.cache_tokens.unwrap_or(default.cache_tokens),
             context: self.context,
             drafts: !self.no_drafts,
             disk_cache: default.disk_cache.filter(|_| !self.no_cache).map(limit),
-            announce_downloads: true,
+            ..default
         })
     }
 }
 
 #[derive(clap::Subcommand)]
 pub enum Models {
-    /// List the models that have a short name
+    /// List the models that have a short name, and the families that run
     List,
     /// Download a model without running it
     Pull { model: String },
+    /// Remove a downloaded model from the Hugging Face cache
+    Remove { model: String },
 }
 
 impl Models {
@@ -97,8 +87,19 @@ impl Models {
                     )?;
                 }
                 writeln!(out, "tiny          built in, for tests; its values are noise")?;
+                writeln!(out, "\nAny instruction-tuned model of these families, as safetensors or GGUF:")?;
+                for Family { title, ran_with, .. } in Family::all() {
+                    let checked = ran_with
+                        .map_or("checked with seeded weights only".into(), |models| format!("has run {models}"));
+                    writeln!(out, "{title:<24} {checked}")?;
+                }
             }
             Self::Pull { model } => CatalogueEntry::pull(&model)?,
+            Self::Remove { model } => {
+                let freed = CatalogueEntry::remove(&model)
+                    .map_err(|error| anyhow::anyhow!("cannot remove {model}: {}", error.cause))?;
+                writeln!(out, "Removed {model}, which frees {}", DecimalBytes(freed))?;
+            }
         }
         Ok(Status::AllSucceeded)
     }

@@ -24,6 +24,16 @@ pub struct Queries<'a> {
     pub turns: &'a Rows,
     /// Each row's pages, and its position in them.
     pub places: &'a [(&'a [Arc<Page>], usize)],
+    /// How many positions a row sees, its own included.
+    pub window: usize,
+    pub score_divisor: f32,
+}
+
+impl Queries<'_> {
+    #[inline]
+    fn first_visible(&self, position: usize) -> usize {
+        (position + 1).saturating_sub(self.window)
+    }
 }
 
 impl Cpu {
@@ -62,6 +72,7 @@ struct Run<'a> {
 #[derive(Clone, Copy)]
 struct Query {
     position: usize,
+    first_visible: usize,
     scale: f32,
     top_score: f32,
     total_weight: f32,
@@ -92,7 +103,9 @@ impl<'a> Attend<'a> {
         for first_position in (0..=last_position).step_by(PAGE_POSITIONS) {
             let mut previous = None;
             for (query, &(pages, position)) in places.iter().enumerate() {
-                let page = (position >= first_position).then(|| &pages[first_position / PAGE_POSITIONS]);
+                let is_seen = position >= first_position
+                    && self.queries.first_visible(position) < first_position + PAGE_POSITIONS;
+                let page = is_seen.then(|| &pages[first_position / PAGE_POSITIONS]);
                 match (page, previous, runs.last_mut()) {
                     (Some(page), Some(previous), Some(run)) if Arc::ptr_eq(page, previous) => run.queries.end += 1,
                     (Some(page), ..) => {
@@ -121,9 +134,11 @@ impl Job for Attend<'_> {
         for (query, words) in self.share.clone().zip(softmax.words.chunks_mut(dimension / 2)) {
             let (row, columns) = self.locate(query);
             let scale = rotate_to_words(simd, &self.queries.rows.row(row)[columns], self.queries.turns.row(row), words);
-            let scale = scale * std::f32::consts::LOG2_E / (dimension as f32).sqrt();
+            let scale = scale * std::f32::consts::LOG2_E / self.queries.score_divisor;
+            let position = self.queries.places[row].1;
             softmax.queries.push(Query {
-                position: self.queries.places[row].1,
+                position,
+                first_visible: self.queries.first_visible(position),
                 scale,
                 top_score: HIDDEN,
                 total_weight: 0.0,
@@ -191,6 +206,9 @@ impl Softmax {
         for row in 0..ROWS {
             if visible[row] < PAGE_POSITIONS {
                 scores[row][visible[row]..].fill(HIDDEN);
+            }
+            if queries[row].first_visible > first_position {
+                scores[row][..queries[row].first_visible - first_position].fill(HIDDEN);
             }
             let mut top = simd.splat(HIDDEN);
             for lanes in scores[row].chunks_exact(S::LANES) {

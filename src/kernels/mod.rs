@@ -23,6 +23,7 @@ pub use matrix::{BLOCK, Format, Matrix, PANEL, SharedBytes, WeightBlock};
 pub use page::{Heads, PAGE_POSITIONS, Page};
 pub use pool::Pool;
 pub use rows::Rows;
+pub use rowwise::Activation;
 pub use simd::Kernel;
 
 /// A kernel and the threads that run it.

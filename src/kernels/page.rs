@@ -161,7 +161,7 @@ fn word_scale<S: Simd>(simd: S, vector: &[f32]) -> f32 {
 /// Applies the rotary position to a query or key, writes it as pairs of words, and returns their scale.
 #[inline(always)]
 pub(super) fn rotate_to_words<S: Simd>(simd: S, vector: &[f32], turns: &[f32], pairs: &mut [i32]) -> f32 {
-    // A rotation keeps the length.
+    // A rotation keeps the length, and no turn has a gain above one.
     let scale = word_scale(simd, vector);
     let (half, inverse) = (pairs.len(), 1.0 / scale);
     let (first, second, cosines, sines) =

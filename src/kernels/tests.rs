@@ -137,7 +137,11 @@ fn norms_and_gates_match_their_formulas() {
         let normed = cpu.rms_norm(&input, &other.values, 0.5);
         assert_close(&normed.values, &pairs().map(|(value, gain)| value / size * gain).collect::<Vec<_>>(), 1e-5);
         let mut gated = input.clone();
-        cpu.gate(&mut gated, &other);
+        cpu.gate(&mut gated, &other, Activation::Gelu);
+        let gelu = |x: f64| 0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh());
+        assert_close(&gated.values, &pairs().map(|(gate, value)| gelu(gate) * value).collect::<Vec<_>>(), 1e-5);
+        let mut gated = input.clone();
+        cpu.gate(&mut gated, &other, Activation::Silu);
         assert_close(
             &gated.values,
             &pairs().map(|(gate, value)| gate / (1.0 + (-gate).exp()) * value).collect::<Vec<_>>(),
@@ -153,6 +157,7 @@ struct Attention {
     keys: Rows,
     values: Rows,
     turns: Rows,
+    window: usize,
 }
 
 impl Attention {
@@ -163,7 +168,7 @@ impl Attention {
         let turn =
             |row| [f32::cos, f32::sin].map(|wave| angles.row(row).iter().map(|&angle| wave(angle)).collect::<Vec<_>>());
         let turns = Rows { values: (0..positions).flat_map(turn).flatten().collect(), width: HEADS.dimension };
-        Self { queries, keys, values, turns }
+        Self { queries, keys, values, turns, window: usize::MAX }
     }
 
     fn feed(&self, cpu: &Cpu, pages: &mut Vec<Arc<Page>>, positions: std::ops::Range<usize>) -> Rows {
@@ -172,7 +177,11 @@ impl Attention {
             [&self.queries, &self.keys, &self.values, &self.turns].map(|rows| rows.select(&indices));
         cpu.append(HEADS, 1, [(&mut *pages, positions.clone())].into_iter(), [&keys, &values, &turns]);
         let places: Vec<_> = positions.map(|position| (&pages[..], position)).collect();
-        cpu.attend(HEADS, 1, &Queries { rows: &rows, turns: &turns, places: &places })
+        cpu.attend(
+            HEADS,
+            1,
+            &Queries { rows: &rows, turns: &turns, places: &places, window: self.window, score_divisor: 96f32.sqrt() },
+        )
     }
 
     fn naive(&self, position: usize, head: usize) -> Vec<f64> {
@@ -184,7 +193,8 @@ impl Attention {
         };
         let query = rotated(&self.queries, position, head);
         let weight = |at| (dot(&query, &rotated(&self.keys, at, head / 3)) / (size as f64).sqrt()).exp();
-        let weights: Vec<_> = (0..=position).map(weight).collect();
+        let weights: Vec<_> =
+            (0..=position).map(|at| if position - at < self.window { weight(at) } else { 0.0 }).collect();
         let mix =
             |i| (0..=position).map(|at| weights[at] * f64::from(self.values.row(at)[head / 3 * size + i])).sum::<f64>();
         (0..size).map(|i| mix(i) / weights.iter().sum::<f64>()).collect()
@@ -193,10 +203,11 @@ impl Attention {
 
 #[test]
 fn attention_matches_a_naive_softmax() {
-    let attention = Attention::random(5, 150);
-    for cpu in cpus() {
+    for (cpu, window) in [usize::MAX, 1, 37, 64, 70].into_iter().flat_map(|window| cpus().map(move |cpu| (cpu, window)))
+    {
+        let attention = Attention { window, ..Attention::random(5, 150) };
         let output = attention.feed(&cpu, &mut Vec::new(), 0..150);
-        for position in [0, 1, 31, 32, 63, 64, 100, 149] {
+        for position in [0, 1, 31, 32, 63, 64, 99, 100, 127, 149] {
             let expected: Vec<_> = (0..HEADS.query_heads).flat_map(|head| attention.naive(position, head)).collect();
             assert_close(output.row(position), &expected, 0.005);
         }

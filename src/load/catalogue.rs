@@ -1,7 +1,11 @@
 //! The models that have a short name, from `models/catalogue.json`.
 
-use super::{LoadError, ModelOptions, hub, with_source};
+use super::folder::Files;
+use super::hub::{Pin, Repository};
+use super::{LoadError, ModelOptions, Origin, with_origin};
+use anyhow::bail;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
@@ -10,15 +14,22 @@ pub struct CatalogueEntry {
     pub repository: String,
     pub revision: String,
     /// The size of the download.
+    #[serde(skip)]
     pub bytes: u64,
     pub licence: String,
+    pub(super) files: BTreeMap<String, Pin>,
 }
 
 impl CatalogueEntry {
     pub const DEFAULT: &str = "smollm2-1.7b";
 
     pub fn all() -> Vec<Self> {
-        serde_json::from_str(include_str!("../../models/catalogue.json")).expect("the embedded catalogue is valid")
+        let entries: Vec<Self> =
+            serde_json::from_str(include_str!("../../models/catalogue.json")).expect("the embedded catalogue is valid");
+        entries
+            .into_iter()
+            .map(|entry| Self { bytes: entry.files.values().map(|pin| pin.bytes).sum(), ..entry })
+            .collect()
     }
 
     /// By its name, or by its repository.
@@ -27,11 +38,26 @@ impl CatalogueEntry {
     }
 
     pub fn is_downloaded(&self) -> bool {
-        hub::Repository::new(&self.repository, Some(self.revision.clone()), false).cached("model.safetensors").is_some()
+        let repository = Repository::pinned(self);
+        self.files.keys().all(|file| repository.existing(file).is_some())
     }
 
-    /// Downloads what is missing of any model that [`super::load_model`] takes.
+    /// Downloads what is missing of any model that [`super::load_model`] takes, and what is damaged of one in the catalogue.
     pub fn pull(name: &str) -> Result<(), LoadError> {
-        with_source(name, &ModelOptions::default(), |source| source.text().and_then(|_| source.weights()).map(drop))
+        with_origin(name, |mut origin| {
+            if let Origin::Hub(repository, _) = &mut origin {
+                repository.verify = true;
+            }
+            let source = origin.open(&ModelOptions::default())?;
+            source.text().and_then(|_| source.weights()).map(drop)
+        })
+    }
+
+    /// Removes a downloaded model from the Hugging Face cache, and returns the bytes freed.
+    pub fn remove(name: &str) -> Result<u64, LoadError> {
+        with_origin(name, |origin| match origin {
+            Origin::Hub(repository, quantisation) => repository.remove(quantisation.as_deref()),
+            _ => bail!("it is not a download; only those are removed"),
+        })
     }
 }

@@ -1,11 +1,11 @@
 //! A model in Hugging Face's layout: `config.json`, a tokenizer, and safetensors.
 
-use crate::kernels::Heads;
+use super::settings::Blueprint;
+use super::{Family, Source};
 use crate::model::{Config, Location, Stored, Weights};
 use crate::text::TextSpec;
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::quantized::GgmlDType;
-use candle_transformers::models::llama::{Llama3RopeConfig, LlamaConfig};
 use safetensors::{Dtype, tensor::Metadata};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,107 +52,98 @@ fn read_json(path: PathBuf) -> Result<Value> {
     Ok(value)
 }
 
-fn config(files: &impl Files) -> Result<(Config, Value)> {
-    let mut settings = read_json(files.require("config.json")?)?;
-    let architecture = settings["model_type"].as_str().unwrap_or("unknown");
-    ensure!(
-        architecture == "llama",
-        "its architecture is {architecture}, and this version runs only llama; `formwork models list` shows some that work"
-    );
-    ensure!(
-        settings["hidden_act"].as_str().is_none_or(|activation| activation == "silu"),
-        "its activation is not SiLU"
-    );
-    // Newer files gather the rotary settings in one object.
-    if let Some(rope) = settings.get("rope_parameters").filter(|rope| rope.is_object()).cloned() {
-        settings["rope_theta"] = rope["rope_theta"].clone();
-        settings["rope_scaling"] = if rope["rope_type"] == "default" { Value::Null } else { rope };
-    }
-    let llama: LlamaConfig = serde_json::from_str(&settings.to_string())
-        .context("its config.json is not that of a Llama that this version runs")?;
-    let dimension = settings["head_dim"]
-        .as_u64()
-        .map_or(llama.hidden_size / llama.num_attention_heads.max(1), |size| size as usize);
-    let mut config = Config {
-        heads: Heads {
-            layers: llama.num_hidden_layers,
-            query_heads: llama.num_attention_heads,
-            key_heads: llama.num_key_value_heads(),
-            dimension,
-        },
-        width: llama.hidden_size,
-        feed_forward: llama.intermediate_size,
-        vocabulary: llama.vocab_size,
-        context: llama.max_position_embeddings,
-        norm_epsilon: llama.rms_norm_eps as f32,
-        rope_base: llama.rope_theta,
-        rope_stretch: Vec::new(),
-        tied_output: llama.tie_word_embeddings.unwrap_or(false),
-    };
-    if let Some(scaling) = &llama.rope_scaling {
-        config.rope_stretch = config.frequencies().map(|frequency| stretch(frequency, scaling)).collect();
-    }
-    Ok((config, settings))
+pub struct Folder<F> {
+    files: F,
+    stated: Value,
+    blueprint: Blueprint,
 }
 
-/// Llama 3 slows the frequencies that turn few times in its original context, and blends into the rest.
-fn stretch(frequency: f32, scaling: &Llama3RopeConfig) -> f32 {
-    let turns = scaling.original_max_position_embeddings as f32 * frequency / std::f32::consts::TAU;
-    let kept =
-        ((turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor)).clamp(0.0, 1.0);
-    (kept + (1.0 - kept) / scaling.factor).recip()
-}
-
-pub fn text(files: &impl Files) -> Result<TextSpec> {
-    let (config, settings) = config(files)?;
-    let chat = read_json(files.require("tokenizer_config.json")?)?;
-    let named_default =
-        || chat["chat_template"].as_array()?.iter().find(|entry| entry["name"] == "default")?["template"].as_str();
-    let template = match chat["chat_template"].as_str().or_else(named_default) {
-        Some(template) => template.to_owned(),
-        None => std::fs::read_to_string(
-            files.find("chat_template.jinja")?.context("it has no chat template; use an instruction-tuned model")?,
-        )?,
-    };
-    let generation = files.find("generation_config.json")?.map(read_json).transpose()?.unwrap_or_default();
-    let ids = |ids: &Value| {
-        ids.as_array()
-            .map_or(std::slice::from_ref(ids), Vec::as_slice)
-            .iter()
-            .filter_map(Value::as_u64)
-            .map(|id| id as u32)
-            .collect::<Vec<_>>()
-    };
-    let spelling = |token: &Value| token.as_str().or(token["content"].as_str()).unwrap_or_default().to_owned();
-    Ok(TextSpec {
-        tokenizer: read_json(files.require("tokenizer.json")?)?,
-        template,
-        bos_token: spelling(&chat["bos_token"]),
-        eos_token: spelling(&chat["eos_token"]),
-        stop_tokens: [ids(&settings["eos_token_id"]), ids(&generation["eos_token_id"])].concat(),
-        context: config.context,
-    })
-}
-
-pub fn weights(files: &impl Files) -> Result<(Config, Weights)> {
-    let (config, _) = config(files)?;
-    let single =
-        if files.existing(SHARD_INDEX).is_some() { files.existing(SINGLE_FILE) } else { files.find(SINGLE_FILE)? };
-    let paths = match single {
-        Some(path) => vec![path],
-        None => {
-            let index = read_json(files.find(SHARD_INDEX)?.context("it has no safetensors weights")?)?;
-            let shards: BTreeSet<_> =
-                index["weight_map"].as_object().into_iter().flatten().filter_map(|(_, shard)| shard.as_str()).collect();
-            ensure!(shards.iter().all(|shard| !shard.contains(['/', '\\'])), "its index names files in other folders");
-            shards.into_iter().map(|shard| files.require(shard)).collect::<Result<_>>()?
+impl<F: Files> Folder<F> {
+    pub fn open(files: F, wanted_context: Option<usize>) -> Result<Self> {
+        let stated = read_json(
+            files
+                .find("config.json")?
+                .context("it has no config.json; for GGUF, name the file, or owner/name:Q4_K_M")?,
+        )?;
+        let family = Family::of_model_type(stated["model_type"].as_str().unwrap_or("unknown"))?;
+        if let Some(method) = stated["quantization_config"]["quant_method"].as_str() {
+            bail!(
+                "its weights are quantised by {method}, which this version lacks; use the original model or a GGUF file"
+            );
         }
-    };
-    let mut tensors = BTreeMap::new();
-    for path in &paths {
-        tensors.extend(list_tensors(path).with_context(|| format!("cannot read {}", path.display()))?);
+        let blueprint = Blueprint::new(family, stated.get("text_config").unwrap_or(&stated), wanted_context)?;
+        Ok(Self { files, stated, blueprint })
     }
-    Ok((config, Weights { tensors, identity: Some(super::identity(&paths)?) }))
+}
+
+impl<F: Files> Source for Folder<F> {
+    fn text(&self) -> Result<TextSpec> {
+        let Self { files, stated, blueprint } = self;
+        let chat = read_json(files.require("tokenizer_config.json")?)?;
+        let named_default =
+            || chat["chat_template"].as_array()?.iter().find(|entry| entry["name"] == "default")?["template"].as_str();
+        let template = match chat["chat_template"].as_str().or_else(named_default) {
+            Some(template) => template.to_owned(),
+            None => std::fs::read_to_string(
+                files
+                    .find("chat_template.jinja")?
+                    .context("it has no chat template; use an instruction-tuned model")?,
+            )?,
+        };
+        let generation = files.find("generation_config.json")?.map(read_json).transpose()?.unwrap_or_default();
+        let ids = |ids: &Value| {
+            ids.as_array()
+                .map_or(std::slice::from_ref(ids), Vec::as_slice)
+                .iter()
+                .filter_map(Value::as_u64)
+                .map(|id| id as u32)
+                .collect::<Vec<_>>()
+        };
+        let spelling = |token: &Value| token.as_str().or(token["content"].as_str()).unwrap_or_default().to_owned();
+        Ok(TextSpec {
+            tokenizer: read_json(files.require("tokenizer.json")?)?,
+            scores: None,
+            template,
+            bos_token: spelling(&chat["bos_token"]),
+            starts_with_bos: false,
+            eos_token: spelling(&chat["eos_token"]),
+            stop_tokens: [ids(&stated["eos_token_id"]), ids(&generation["eos_token_id"])].concat(),
+            context: blueprint.config.context,
+        })
+    }
+
+    fn weights(&self) -> Result<(Config, Weights)> {
+        let files = &self.files;
+        let single = if files.existing(SHARD_INDEX).is_some() {
+            files.existing(SINGLE_FILE)
+        } else {
+            files.find(SINGLE_FILE)?
+        };
+        let paths = match single {
+            Some(path) => vec![path],
+            None => {
+                let index = read_json(files.find(SHARD_INDEX)?.context("it has no safetensors weights")?)?;
+                let shards: BTreeSet<_> = index["weight_map"]
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|(_, shard)| shard.as_str())
+                    .collect();
+                ensure!(
+                    shards.iter().all(|shard| super::hub::is_plain(shard)),
+                    "its index names files in other folders"
+                );
+                shards.into_iter().map(|shard| files.require(shard)).collect::<Result<_>>()?
+            }
+        };
+        let mut tensors = BTreeMap::new();
+        for path in &paths {
+            tensors.extend(list_tensors(path).with_context(|| format!("cannot read {}", path.display()))?);
+        }
+        let weights = Weights { tensors, identity: Some(super::stamp(&paths)?) };
+        weights.check_lengths()?;
+        self.blueprint.arrange(weights, false)
+    }
 }
 
 /// A safetensors file is the length of its header, the header as JSON, and the data.
@@ -170,7 +161,11 @@ fn list_tensors(path: &PathBuf) -> Result<Vec<(String, Stored)>> {
             other => bail!("{name} is stored as {other}; use F32, F16 or BF16 weights, or a GGUF file"),
         };
         let location = Location::File { path: path.clone(), offset: 8 + length + info.data_offsets.0 as u64 };
-        Ok((name, Stored { kind, shape: info.shape.clone(), location, interleaved_heads: None }))
+        // A model that also sees images keeps its text part under this name.
+        Ok((
+            name.replace("language_model.", ""),
+            Stored { kind, shape: info.shape.clone(), location, head_order: None },
+        ))
     };
     header.tensors().into_iter().map(describe).collect()
 }

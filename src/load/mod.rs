@@ -1,34 +1,46 @@
 //! Finds a model's files, and puts an engine together from them.
 
 mod catalogue;
+mod device;
+mod family;
 mod folder;
 mod gguf;
+mod gguf_text;
 mod hub;
+mod origin;
+mod rotary;
+mod settings;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tiny;
+pub(crate) mod tiny_files;
 
 pub use catalogue::CatalogueEntry;
+pub use device::Device;
+pub use family::Family;
 
 use crate::engine::{Engine, Settings};
 use crate::kernels::{Cpu, Kernel};
-use crate::model::{Config, Decoder, Location, Tensors, Tuned, Weights};
+use crate::lm::LanguageModel;
+use crate::model::{Config, Decoder, Tensors, Tuned, Weights};
 use crate::text::{Prompter, TextSpec};
 use crate::{DiskCache, Generator};
-use anyhow::{Result, bail, ensure};
-use std::path::{Path, PathBuf};
+use anyhow::{Result, bail};
+use origin::{Origin, stamp};
 
 #[derive(Clone, Debug)]
 pub struct ModelOptions {
+    /// [`ModelOptions::on`] also sets the batch and the memory budget to suit it.
+    pub device: Device,
     pub threads: usize,
     pub kernel: Kernel,
-    /// How many documents run at once. It never changes a result.
+    /// How many documents run at once. On the CPU it never changes a result.
     pub batch: usize,
     /// How many tokens the shared prompt and the running documents may hold in memory. When they are taken, documents wait.
     pub cache_tokens: usize,
-    /// A shorter context than the model's own.
+    /// A shorter context than the model's own, or for Phi a longer one than 4,096.
     pub context: Option<usize>,
-    /// Whether to guess ahead in replies. It never changes a result.
+    /// Whether to guess ahead in replies. On the CPU it never changes a result.
     pub drafts: bool,
     /// Where repacked weights and shared prompts are kept between runs, if anywhere.
     pub disk_cache: Option<DiskCache>,
@@ -39,6 +51,7 @@ pub struct ModelOptions {
 impl Default for ModelOptions {
     fn default() -> Self {
         Self {
+            device: Device::default(),
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             kernel: Kernel::fastest(),
             batch: 16,
@@ -51,6 +64,24 @@ impl Default for ModelOptions {
     }
 }
 
+impl ModelOptions {
+    /// The defaults that suit a device.
+    pub fn on(device: Device) -> Self {
+        let (batch, cache_tokens) = match &device.0 {
+            // It is lowered to what fits once the weights are there.
+            Some(candle_core::Device::Cuda(_)) => (128, 65_536),
+            Some(candle_core::Device::Metal(_)) => (32, 8192),
+            _ => return Self { device, ..Self::default() },
+        };
+        Self { device, batch, cache_tokens, ..Self::default() }
+    }
+
+    /// What does the arithmetic, such as `the CPU (2 × avx2)`.
+    pub fn processor(&self) -> String {
+        self.device.name().unwrap_or_else(|| format!("the CPU ({} × {})", self.threads, self.kernel.name()))
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot load the model {model}: {cause}")]
 pub struct LoadError {
@@ -58,140 +89,73 @@ pub struct LoadError {
     pub cause: String,
 }
 
-/// Where a model is.
-enum Source {
-    Tiny,
-    Gguf(PathBuf),
-    Folder(PathBuf),
-    Hub(hub::Repository),
+/// A model whose settings have been read, and are of a kind that runs.
+trait Source {
+    fn text(&self) -> Result<TextSpec>;
+    /// Fetches them if need be. They fit the settings.
+    fn weights(&self) -> Result<(Config, Weights)>;
 }
 
-impl Source {
-    fn find(name: &str, options: &ModelOptions) -> Result<Self> {
-        let path = Path::new(name);
-        let hub = |repository, pinned| Self::Hub(hub::Repository::new(repository, pinned, options.announce_downloads));
-        let is_word = |part: &str| {
-            part.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && part.chars().all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character))
-        };
-        Ok(match CatalogueEntry::find(name) {
-            _ if name == tiny::NAME => Self::Tiny,
-            Some(entry) => hub(&entry.repository, Some(entry.revision.clone())),
-            None if path.is_dir() => Self::Folder(path.into()),
-            None if path.exists() => Self::Gguf(path.into()),
-            None if name.contains("://") => bail!("this version runs models on this machine only, not on a server"),
-            None if !name.ends_with(".gguf")
-                && name.split_once('/').is_some_and(|(owner, model)| is_word(owner) && is_word(model)) =>
-            {
-                hub(name, None)
-            }
-            None => {
-                let names: Vec<_> = CatalogueEntry::all().into_iter().map(|entry| entry.name).collect();
-                bail!(
-                    "there is no such file or folder, and it is neither a Hugging Face repository (owner/name) nor one of {}, {}",
-                    names.join(", "),
-                    tiny::NAME
-                )
-            }
-        })
-    }
-
-    fn text(&self) -> Result<TextSpec> {
-        match self {
-            Self::Tiny => Ok(tiny::text()),
-            Self::Gguf(path) => gguf::Gguf::open(path)?.text(),
-            Self::Folder(path) => folder::text(path),
-            Self::Hub(repository) => folder::text(repository),
-        }
-    }
-
-    fn weights(&self) -> Result<(Config, Weights)> {
-        let (config, weights) = match self {
-            Self::Tiny => tiny::weights(tiny::SEED),
-            Self::Gguf(path) => gguf::Gguf::open(path)?.weights()?,
-            Self::Folder(path) => folder::weights(path)?,
-            Self::Hub(repository) => folder::weights(repository)?,
-        };
-        config.check(&weights)?;
-        for stored in weights.tensors.values() {
-            if let Location::File { path, offset } = &stored.location {
-                ensure!(
-                    offset.saturating_add(stored.byte_count() as u64) <= path.metadata()?.len(),
-                    "{} is cut short",
-                    path.display()
-                );
-            }
-        }
-        Ok((config, weights))
-    }
+fn with_origin<T>(name: &str, load: impl FnOnce(Origin) -> Result<T>) -> Result<T, LoadError> {
+    Origin::find(name).and_then(load).map_err(|error| LoadError { model: name.to_owned(), cause: format!("{error:#}") })
 }
 
-/// Stands for the contents of files, without reading them.
-fn identity<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<String> {
-    let describe = |path: &PathBuf| {
-        let metadata = path.metadata()?;
-        // A copy can keep the time of modification, but not that of the last change.
-        #[cfg(unix)]
-        let changed =
-            (std::os::unix::fs::MetadataExt::ctime(&metadata), std::os::unix::fs::MetadataExt::ctime_nsec(&metadata));
-        #[cfg(not(unix))]
-        let changed = metadata.created().ok();
-        Ok(format!("{:?} {} {:?} {changed:?};", path.canonicalize()?, metadata.len(), metadata.modified()?))
-    };
-    paths.into_iter().map(describe).collect()
+fn with_source<T>(
+    name: &str,
+    options: &ModelOptions,
+    load: impl FnOnce(&dyn Source) -> Result<T>,
+) -> Result<T, LoadError> {
+    with_origin(name, |origin| load(&*origin.open(options)?))
 }
 
-/// A CRC-32, since a cryptographic hash of gigabytes would hold up every run.
-fn checksum(paths: impl IntoIterator<Item = PathBuf>) -> Result<String> {
-    let (mut sum, mut total, mut buffer) = (crc32fast::Hasher::new(), 0, vec![0; 1 << 20]);
-    for path in paths {
-        let mut file = std::fs::File::open(path)?;
-        while let length @ 1.. = std::io::Read::read(&mut file, &mut buffer)? {
-            sum.update(&buffer[..length]);
-            total += length;
-        }
-    }
-    Ok(format!("{total} bytes with the CRC-32 {:08x}", sum.finalize()))
-}
-
-fn with_source<T>(name: &str, options: &ModelOptions, load: impl FnOnce(Source) -> Result<T>) -> Result<T, LoadError> {
-    Source::find(name, options)
-        .and_then(load)
-        .map_err(|error| LoadError { model: name.to_owned(), cause: format!("{error:#}") })
-}
-
-fn tuned_decoder(source: &Source, options: &ModelOptions) -> Result<Decoder<Tuned>> {
+fn tuned_decoder(source: &dyn Source, options: &ModelOptions) -> Result<Decoder<Tuned>> {
     let (config, weights) = source.weights()?;
     let backend = Tuned::new(Cpu::new(options.kernel, options.threads), &config, &weights, options.disk_cache.clone())?;
     Decoder::new(backend, config, &weights)
 }
 
-/// Loads a name from the catalogue, `tiny`, a Hugging Face repository, a model folder or a GGUF
-/// file, downloading what is missing.
+fn tensor_decoder(source: &dyn Source, device: &candle_core::Device) -> Result<Decoder<Tensors>> {
+    let (config, weights) = source.weights()?;
+    Decoder::new(Tensors::new(device.clone(), &config), config, &weights)
+}
+
+fn engine<B: crate::model::Backend + 'static>(
+    source: &dyn Source,
+    options: &ModelOptions,
+    decoder: impl FnOnce() -> Result<Decoder<B>>,
+) -> Result<Box<dyn Generator>> {
+    // The small files come first, so that an unusable model is refused before its weights are fetched.
+    let text = source.text()?;
+    let (prompter, decoder) = std::thread::scope(|scope| {
+        let prompter = scope.spawn(|| Prompter::new(text));
+        let decoder = decoder();
+        (prompter.join().unwrap_or_else(|_| bail!("its tokenizer is invalid")), decoder)
+    });
+    let (decoder, ModelOptions { batch, cache_tokens, context, drafts, .. }) = (decoder?, options.clone());
+    // The rest is for the cache's spare room, and for a pass.
+    let fitting = options.device.free_bytes().map_or(usize::MAX, |free| free / 3 / decoder.cache_bytes_per_token());
+    let settings = Settings {
+        batch: batch.max(1),
+        cache_tokens: cache_tokens.min(fitting),
+        context: context.unwrap_or(usize::MAX),
+        drafts,
+    };
+    Ok(Box::new(Engine::new(decoder, prompter?, settings)?))
+}
+
+/// Loads a name from the catalogue, `tiny`, a Hugging Face repository (`owner/name`, or `owner/name:Q4_K_M`
+/// for GGUF), a model folder or a GGUF file, downloading what is missing.
 pub fn load_model(name: &str, options: &ModelOptions) -> Result<Box<dyn Generator>, LoadError> {
-    with_source(name, options, |source| {
-        // The small files come first, so that an unusable model is refused before its weights are fetched.
-        let text = source.text()?;
-        let (prompter, decoder) = std::thread::scope(|scope| {
-            let prompter = scope.spawn(|| Prompter::new(text));
-            let decoder = tuned_decoder(&source, options);
-            (prompter.join().unwrap_or_else(|_| bail!("its tokenizer is invalid")), decoder)
-        });
-        let ModelOptions { batch, cache_tokens, context, drafts, .. } = *options;
-        let settings = Settings { batch: batch.max(1), cache_tokens, context: context.unwrap_or(usize::MAX), drafts };
-        Ok(Box::new(Engine::new(decoder?, prompter?, settings)?) as Box<dyn Generator>)
+    with_source(name, options, |source| match &options.device.0 {
+        Some(device) => engine(source, options, || tensor_decoder(source, device)),
+        None => engine(source, options, || tuned_decoder(source, options)),
     })
 }
 
 /// A text that changes when a model's weights, tokenizer or chat template do, and with nothing else.
 /// A repository is known by its commit; local files are read through.
-pub fn model_identity(name: &str, options: &ModelOptions) -> Result<String, LoadError> {
-    with_source(name, options, |source| match source {
-        Source::Tiny => Ok(tiny::NAME.to_owned()),
-        Source::Gguf(path) => checksum([path]),
-        Source::Folder(path) => checksum(folder::model_files(&path)?),
-        Source::Hub(repository) => repository.identity(),
-    })
+pub fn model_identity(name: &str, _options: &ModelOptions) -> Result<String, LoadError> {
+    with_origin(name, Origin::identity)
 }
 
 /// Loads only a model's tokenizer and chat template.
@@ -200,14 +164,13 @@ pub fn load_prompter(name: &str, options: &ModelOptions) -> Result<Prompter, Loa
 }
 
 /// The decoder on the tuned kernels.
-pub fn load_decoder(name: &str, options: &ModelOptions) -> Result<impl crate::lm::LanguageModel + use<>, LoadError> {
-    with_source(name, options, |source| tuned_decoder(&source, options))
+pub fn load_decoder(name: &str, options: &ModelOptions) -> Result<impl LanguageModel + use<>, LoadError> {
+    with_source(name, options, |source| tuned_decoder(source, options))
 }
 
-/// The decoder on plain tensors in single precision.
-pub fn load_reference(name: &str, options: &ModelOptions) -> Result<impl crate::lm::LanguageModel + use<>, LoadError> {
+/// The decoder on tensors: on the options' GPU, or else on the CPU in single precision.
+pub fn load_reference(name: &str, options: &ModelOptions) -> Result<impl LanguageModel + use<>, LoadError> {
     with_source(name, options, |source| {
-        let (config, weights) = source.weights()?;
-        Decoder::new(Tensors::new(candle_core::Device::Cpu, &config), config, &weights)
+        tensor_decoder(source, options.device.0.as_ref().unwrap_or(&candle_core::Device::Cpu))
     })
 }

@@ -1,9 +1,12 @@
 //! A tiny model made from a seed. Its values are noise, but it runs every stage for real, offline.
 
-use crate::kernels::Heads;
+use super::settings::Blueprint;
+use super::{Family, Source};
 use crate::model::{Config, Location, Stored, Weights};
 use crate::text::TextSpec;
+use anyhow::Result;
 use candle_core::quantized::GgmlDType;
+use serde_json::json;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
 pub const NAME: &str = "tiny";
@@ -18,6 +21,26 @@ pub const MERGES: [&str; 20] = [
 pub const TEMPLATE: &str = "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}\
                         {% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
+pub struct Tiny;
+
+impl Source for Tiny {
+    fn text(&self) -> Result<TextSpec> {
+        Ok(text())
+    }
+
+    fn weights(&self) -> Result<(Config, Weights)> {
+        Ok(weights(SEED))
+    }
+}
+
+pub fn settings() -> serde_json::Value {
+    json!({
+        "model_type": "llama", "num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 1,
+        "hidden_size": 64, "intermediate_size": 96, "vocab_size": tokens().len(),
+        "max_position_embeddings": CONTEXT, "rms_norm_eps": 1e-5, "rope_theta": 10_000,
+    })
+}
+
 pub fn tokens() -> Vec<String> {
     let mut bytes: Vec<_> = ByteLevel::alphabet().into_iter().map(String::from).collect();
     bytes.sort();
@@ -27,11 +50,15 @@ pub fn tokens() -> Vec<String> {
 pub fn text() -> TextSpec {
     let tokens = tokens();
     let tokens: Vec<_> = tokens.iter().map(String::as_str).collect();
+    let mut tokenizer = super::gguf_text::byte_level_tokenizer(&tokens, &MERGES, "smollm").expect("a known splitter");
+    let control = |(id, content)| json!({"id": id, "content": content, "special": true});
+    tokenizer["added_tokens"] = CONTROLS.iter().enumerate().map(control).collect();
     TextSpec {
-        tokenizer: super::gguf::byte_level_tokenizer(&tokens, &MERGES, |id| id < CONTROLS.len(), "smollm")
-            .expect("a known splitter"),
+        tokenizer,
+        scores: None,
         template: TEMPLATE.into(),
         bos_token: CONTROLS[1].into(),
+        starts_with_bos: false,
         eos_token: CONTROLS[2].into(),
         stop_tokens: Vec::new(),
         context: CONTEXT,
@@ -40,17 +67,7 @@ pub fn text() -> TextSpec {
 
 pub fn weights(seed: u64) -> (Config, Weights) {
     let tokens = tokens();
-    let config = Config {
-        heads: Heads { layers: 2, query_heads: 2, key_heads: 1, dimension: 32 },
-        width: 64,
-        feed_forward: 96,
-        vocabulary: tokens.len(),
-        context: CONTEXT,
-        norm_epsilon: 1e-5,
-        rope_base: 10_000.0,
-        rope_stretch: Vec::new(),
-        tied_output: false,
-    };
+    let config = Blueprint::new(Family::default(), &settings(), None).expect("valid settings").config;
     let mut random = fastrand::Rng::with_seed(seed);
     let tensor = |(name, shape): (String, Vec<usize>)| {
         let (centre, spread) = match &*name {
@@ -73,7 +90,7 @@ pub fn weights(seed: u64) -> (Config, Weights) {
             });
         }
         let location = Location::Memory(bytemuck::cast_slice(&values).to_vec());
-        (name, Stored { kind: GgmlDType::F32, shape, location, interleaved_heads: None })
+        (name, Stored { kind: GgmlDType::F32, shape, location, head_order: None })
     };
     let tensors = config.tensors().into_iter().map(tensor).collect();
     (config, Weights { tensors, identity: None })

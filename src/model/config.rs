@@ -1,13 +1,12 @@
 //! A model as a row of settings, and the tensors that those imply.
 
 use super::Weights;
-use crate::kernels::{BLOCK, Heads};
+use crate::kernels::{Activation, Heads};
 use anyhow::{Result, ensure};
 
 pub const EMBEDDING: &str = "model.embed_tokens.weight";
 pub const FINAL_NORM: &str = "model.norm.weight";
 pub const OUTPUT: &str = "lm_head.weight";
-pub const NORMS: [&str; 2] = ["input_layernorm", "post_attention_layernorm"];
 pub const PROJECTIONS: [&str; 7] = [
     "self_attn.q_proj",
     "self_attn.k_proj",
@@ -17,11 +16,36 @@ pub const PROJECTIONS: [&str; 7] = [
     "mlp.up_proj",
     "mlp.down_proj",
 ];
-const MAX_LAYERS: usize = 1024;
-const MAX_SIZE: usize = 1 << 24;
 
 pub fn layer_tensor(layer: usize, part: &str) -> String {
     format!("model.layers.{layer}.{part}.weight")
+}
+
+pub fn bias_of(matrix: &str) -> String {
+    matrix.replace(".weight", ".bias")
+}
+
+/// How a layer attends.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attention {
+    /// How many positions a row sees, its own included.
+    pub window: usize,
+    /// For each pair of dimensions, half a head apart: its angle per position, and a gain of at most one.
+    pub pairs: Vec<(f32, f32)>,
+    pub score_divisor: f32,
+}
+
+impl Attention {
+    /// For each position, the cosines and then the sines of its angles.
+    pub(super) fn turns(&self, positions: impl Iterator<Item = usize>) -> Vec<f32> {
+        let mut turns = Vec::new();
+        for position in positions {
+            let angles = self.pairs.iter().map(|(frequency, gain)| (position as f32 * frequency, gain));
+            turns.extend(angles.clone().map(|(angle, gain)| angle.cos() * gain));
+            turns.extend(angles.map(|(angle, gain)| angle.sin() * gain));
+        }
+        turns
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -32,29 +56,39 @@ pub struct Config {
     pub vocabulary: usize,
     pub context: usize,
     pub norm_epsilon: f32,
-    pub rope_base: f32,
-    /// What each rotary frequency is divided by, if the model stretches them.
-    pub rope_stretch: Vec<f32>,
+    /// One for each layer.
+    pub attention: Vec<Attention>,
+    pub activation: Activation,
+    /// Whether each head's queries and keys are normalised.
+    pub head_norms: bool,
+    /// Whether what attention and the feed-forward part add is normalised first.
+    pub output_norms: bool,
+    /// What is added to every stored gain of a norm.
+    pub gain_offset: f32,
+    pub embedding_scale: f32,
     /// Whether the embedding table also gives the logits.
     pub tied_output: bool,
 }
 
 impl Config {
-    pub fn frequencies(&self) -> impl Iterator<Item = f32> {
-        let half = self.heads.dimension / 2;
-        (0..half).map(move |pair| {
-            self.rope_base.powf(pair as f32 / half as f32).recip() / self.rope_stretch.get(pair).unwrap_or(&1.0)
-        })
+    /// The norms before attention and before the feed-forward part.
+    pub fn input_norms(&self) -> [&'static str; 2] {
+        ["input_layernorm", if self.output_norms { "pre_feedforward_layernorm" } else { "post_attention_layernorm" }]
     }
 
-    /// The cosines, and then the sines, of a position's rotary angles.
-    pub(super) fn turns(&self, position: usize) -> impl Iterator<Item = f32> + use<> {
-        let (sines, cosines): (Vec<_>, Vec<_>) =
-            self.frequencies().map(|frequency| (position as f32 * frequency).sin_cos()).unzip();
-        cosines.into_iter().chain(sines)
+    /// The norms of queries, of keys, after attention and after the feed-forward part, with their widths.
+    pub(super) fn further_norms(&self) -> [Option<(&'static str, usize)>; 4] {
+        let of_head = |name| self.head_norms.then_some((name, self.heads.dimension));
+        let of_output = |name| self.output_norms.then_some((name, self.width));
+        [
+            of_head("self_attn.q_norm"),
+            of_head("self_attn.k_norm"),
+            of_output("post_attention_layernorm"),
+            of_output("post_feedforward_layernorm"),
+        ]
     }
 
-    /// The name and shape of every tensor.
+    /// The name and shape of every tensor but the biases, which any projection may have.
     pub fn tensors(&self) -> Vec<(String, Vec<usize>)> {
         let (width, inner) = (self.width, self.feed_forward);
         let [queries, keys] = [self.heads.query_heads, self.heads.key_heads].map(|heads| heads * self.heads.dimension);
@@ -70,7 +104,12 @@ impl Config {
         let mut tensors =
             vec![(EMBEDDING.to_owned(), vec![self.vocabulary, width]), (FINAL_NORM.to_owned(), vec![width])];
         for layer in 0..self.heads.layers {
-            tensors.extend(NORMS.map(|part| (layer_tensor(layer, part), vec![width])));
+            let norms = self
+                .input_norms()
+                .map(|part| (part, width))
+                .into_iter()
+                .chain(self.further_norms().into_iter().flatten());
+            tensors.extend(norms.map(|(part, width)| (layer_tensor(layer, part), vec![width])));
             tensors.extend(
                 PROJECTIONS.iter().zip(shapes).map(|(part, shape)| (layer_tensor(layer, part), shape.to_vec())),
             );
@@ -79,27 +118,15 @@ impl Config {
         tensors
     }
 
-    /// Fails unless the decoder can run these settings, and the weights are exactly theirs.
+    /// Fails unless the weights are those of these settings.
     pub fn check(&self, weights: &Weights) -> Result<()> {
-        let Heads { layers, query_heads, key_heads, dimension } = self.heads;
-        let counts = [query_heads, key_heads, dimension, self.width, self.feed_forward, self.vocabulary, self.context];
-        ensure!(
-            (1..=MAX_LAYERS).contains(&layers) && counts.iter().all(|count| (1..=MAX_SIZE).contains(count)),
-            "its sizes make no sense"
-        );
-        ensure!(query_heads % key_heads == 0, "its query heads do not divide among its key heads");
-        ensure!(
-            [dimension, self.width, self.feed_forward].iter().all(|size| size % BLOCK == 0),
-            "its head, hidden and inner sizes must be multiples of {BLOCK}"
-        );
         for (name, shape) in self.tensors() {
-            let found = &weights.stored(&name)?.shape;
+            let (stored, bias) = (weights.stored(&name)?, weights.tensors.get(&bias_of(&name)));
+            let found = &stored.shape;
             ensure!(*found == shape, "the tensor {name} has the shape {found:?}, but its settings imply {shape:?}");
+            let takes_bias = name.contains("_proj.");
+            ensure!(bias.is_none_or(|bias| takes_bias && bias.shape == shape[..1]), "the bias of {name} does not fit");
         }
-        ensure!(
-            !weights.tensors.keys().any(|name| name.ends_with(".bias")),
-            "it has biases, which the Llama decoder lacks"
-        );
         Ok(())
     }
 }

@@ -1,22 +1,23 @@
-//! One decoder for the Llama family. Its layers are written once, over a [`Backend`]: the tuned
-//! CPU kernels, or plain candle tensors.
+//! One decoder for every family. Its layers are written once, over a [`Backend`]: the tuned
+//! CPU kernels, or candle tensors.
 
 mod config;
 mod repack;
 mod tensors;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tuned;
 mod weights;
 
-pub use config::Config;
+pub use config::{Attention, Config, EMBEDDING, OUTPUT, bias_of, layer_tensor};
 pub use tensors::Tensors;
 pub use tuned::Tuned;
 pub use weights::{Location, Stored, Weights};
 
+use crate::kernels::Activation;
 use crate::lm::{Cache, Feed, LanguageModel, Wanted};
 use anyhow::{Result, ensure};
-use config::{EMBEDDING, FINAL_NORM, NORMS, OUTPUT, PROJECTIONS, layer_tensor};
+use config::{FINAL_NORM, PROJECTIONS};
 
 /// A row's feed, and its position in that sequence.
 #[derive(Clone, Copy)]
@@ -30,29 +31,39 @@ pub trait Backend: Send {
     type Rows: Send;
     type Matrix: Clone + Send;
     type State: Clone + Default + Send;
+    /// What the layers of a pass that attend alike have in common.
+    type Plan;
 
     fn matrix(&self, weights: &Weights, name: &str) -> Result<Self::Matrix>;
     fn rows(&self, values: Vec<f32>, width: usize) -> Result<Self::Rows>;
     fn select(&self, rows: &Self::Rows, indices: &[usize]) -> Result<Self::Rows>;
-    fn embed(&self, table: &Self::Matrix, tokens: &[u32]) -> Result<Self::Rows>;
+    fn embed(&self, table: &Self::Matrix, tokens: &[u32], scale: f32) -> Result<Self::Rows>;
+    /// Each stretch of a row that is as long as `gains` is normalised by itself.
     fn norm(&self, rows: &Self::Rows, gains: &Self::Rows, epsilon: f32) -> Result<Self::Rows>;
     fn project<const N: usize>(&self, rows: &Self::Rows, matrices: [&Self::Matrix; N]) -> Result<[Self::Rows; N]>;
+    /// A single row of terms is added to every row.
     fn add(&self, sums: Self::Rows, terms: &Self::Rows) -> Result<Self::Rows>;
-    /// `silu(gates) * values`.
-    fn gate(&self, gates: Self::Rows, values: &Self::Rows) -> Result<Self::Rows>;
-    /// Stores the feeds' keys, rotated by `turns`, and values after what their caches hold.
+    /// `activation(gates) * values`.
+    fn gate(&self, gates: Self::Rows, values: &Self::Rows, activation: Activation) -> Result<Self::Rows>;
+    /// Begins a pass, by making room for the feeds' tokens after what their caches hold.
+    fn reserve(&self, _feeds: &mut [Feed<Self::State>]) -> Result<()> {
+        Ok(())
+    }
+    fn plan(&self, feeds: &[Feed<Self::State>], places: &[Place], attention: &Attention) -> Result<Self::Plan>;
+    /// Stores the keys, rotated, and the values of all rows.
     fn remember(
         &self,
         layer: usize,
         feeds: &mut [Feed<Self::State>],
-        keys_values_turns: [&Self::Rows; 3],
+        plan: &Self::Plan,
+        keys_values: [&Self::Rows; 2],
     ) -> Result<()>;
     fn attend(
         &self,
         layer: usize,
         feeds: &[Feed<Self::State>],
-        places: &[Place],
-        queries_turns: [&Self::Rows; 2],
+        plan: &Self::Plan,
+        queries: &Self::Rows,
     ) -> Result<Self::Rows>;
     fn logits(&self, rows: &Self::Rows, table: &Self::Matrix, wanted: &[&Wanted]) -> Result<Vec<Vec<f32>>>;
     fn pass_cost_in_rows(&self) -> f32;
@@ -64,10 +75,16 @@ pub trait Backend: Send {
     fn keep(&self, _tokens: &[u32], _state: &Self::State) {}
 }
 
+struct Projection<B: Backend> {
+    matrix: B::Matrix,
+    bias: Option<B::Rows>,
+}
+
 struct Layer<B: Backend> {
-    /// In the order of [`NORMS`] and [`PROJECTIONS`].
-    norms: [B::Rows; 2],
-    projections: [B::Matrix; 7],
+    /// In the order of [`Config::input_norms`], [`Config::further_norms`] and [`PROJECTIONS`].
+    input_norms: [B::Rows; 2],
+    further_norms: [Option<B::Rows>; 4],
+    projections: [Projection<B>; 7],
 }
 
 pub struct Decoder<B: Backend> {
@@ -88,17 +105,37 @@ fn try_map<A, T, const N: usize>(items: [A; N], function: impl FnMut(A) -> Resul
 impl<B: Backend> Decoder<B> {
     /// The weights must have passed [`Config::check`].
     pub fn new(backend: B, config: Config, weights: &Weights) -> Result<Self> {
-        let gains = |name: &str| backend.rows(weights.floats(name)?, config.width);
+        let vector = |name: &str, offset: f32| {
+            let values: Vec<_> = weights.floats(name)?.iter().map(|value| value + offset).collect();
+            let width = values.len();
+            backend.rows(values, width)
+        };
         let layer = |index| {
+            let gains = |part| vector(&layer_tensor(index, part), config.gain_offset);
+            let projection = |part| {
+                let name = layer_tensor(index, part);
+                let bias = Some(bias_of(&name)).filter(|bias| weights.tensors.contains_key(bias));
+                Ok(Projection {
+                    matrix: backend.matrix(weights, &name)?,
+                    bias: bias.map(|bias| vector(&bias, 0.0)).transpose()?,
+                })
+            };
             Ok(Layer {
-                norms: try_map(NORMS, |part| gains(&layer_tensor(index, part)))?,
-                projections: try_map(PROJECTIONS, |part| backend.matrix(weights, &layer_tensor(index, part)))?,
+                input_norms: try_map(config.input_norms(), gains)?,
+                further_norms: try_map(config.further_norms(), |norm| norm.map(|(part, _)| gains(part)).transpose())?,
+                projections: try_map(PROJECTIONS, projection)?,
             })
         };
         let layers = (0..config.heads.layers).map(layer).collect::<Result<_>>()?;
-        let (embedding, final_norm) = (backend.matrix(weights, EMBEDDING)?, gains(FINAL_NORM)?);
+        let (embedding, final_norm) = (backend.matrix(weights, EMBEDDING)?, vector(FINAL_NORM, config.gain_offset)?);
         let output = if config.tied_output { embedding.clone() } else { backend.matrix(weights, OUTPUT)? };
         Ok(Self { backend, config, embedding, layers, final_norm, output })
+    }
+
+    /// Keys and values take two bytes each on the kernels and on a GPU.
+    pub fn cache_bytes_per_token(&self) -> usize {
+        let heads = self.config.heads;
+        4 * heads.layers * heads.key_heads * heads.dimension
     }
 
     /// The final hidden states of the `kept` rows, if there are any.
@@ -112,33 +149,64 @@ impl<B: Backend> Decoder<B> {
         let places_of = |(feed, Feed { cache, tokens, .. }): (usize, &Feed<_>)| {
             (cache.length..cache.length + tokens.len()).map(move |position| Place { feed, position })
         };
-        let mut places: Vec<_> = feeds.iter().enumerate().flat_map(places_of).collect();
-        let mut turns = backend
-            .rows(places.iter().flat_map(|place| config.turns(place.position)).collect(), config.heads.dimension)?;
-        let mut hidden = backend.embed(&self.embedding, &tokens)?;
+        let places: Vec<_> = feeds.iter().enumerate().flat_map(places_of).collect();
+        backend.reserve(feeds)?;
+        let mut hidden = backend.embed(&self.embedding, &tokens, config.embedding_scale)?;
+        let mut plans = Vec::new();
 
-        for (index, Layer { norms, projections }) in self.layers.iter().enumerate() {
-            let [query, key, value, mix, gate, up, down] = projections;
-            let [mut queries, keys, values] =
-                backend.project(&backend.norm(&hidden, &norms[0], config.norm_epsilon)?, [query, key, value])?;
-            backend.remember(index, feeds, [&keys, &values, &turns])?;
-            if index + 1 == self.layers.len() {
-                // Past the last keys and values, only rows that give logits matter.
-                if kept.is_empty() {
-                    return Ok(None);
-                }
-                [hidden, queries, turns] = try_map([&hidden, &queries, &turns], |rows| backend.select(rows, kept))?;
-                places = kept.iter().map(|&row| places[row]).collect();
+        for (index, (layer, attention)) in self.layers.iter().zip(&config.attention).enumerate() {
+            let known = plans.iter().position(|(planned, _)| *planned == attention);
+            if known.is_none() {
+                plans.push((attention, backend.plan(feeds, &places, attention)?));
             }
-            let [mixed] = backend.project(&backend.attend(index, feeds, &places, [&queries, &turns])?, [mix])?;
-            hidden = backend.add(hidden, &mixed)?;
-
-            let [gates, values] =
-                backend.project(&backend.norm(&hidden, &norms[1], config.norm_epsilon)?, [gate, up])?;
-            let [change] = backend.project(&backend.gate(gates, &values)?, [down])?;
-            hidden = backend.add(hidden, &change)?;
+            let plan = &plans[known.unwrap_or(plans.len() - 1)].1;
+            let [queries, keys, values] = self.before_attention(layer, &hidden)?;
+            backend.remember(index, feeds, plan, [&keys, &values])?;
+            let attended = if index + 1 < self.layers.len() {
+                backend.attend(index, feeds, plan, &queries)?
+            } else if kept.is_empty() {
+                return Ok(None);
+            } else {
+                // Past the last keys and values, only rows that give logits matter.
+                let plan = backend.plan(feeds, &kept.iter().map(|&row| places[row]).collect::<Vec<_>>(), attention)?;
+                hidden = backend.select(&hidden, kept)?;
+                backend.attend(index, feeds, &plan, &backend.select(&queries, kept)?)?
+            };
+            hidden = self.after_attention(layer, hidden, &attended)?;
         }
-        backend.norm(&hidden, &self.final_norm, config.norm_epsilon).map(Some)
+        self.norm(&hidden, &self.final_norm).map(Some)
+    }
+
+    /// A layer's queries, keys and values.
+    fn before_attention(&self, layer: &Layer<B>, hidden: &B::Rows) -> Result<[B::Rows; 3]> {
+        let ([query, key, value, ..], [query_norm, key_norm, ..]) = (&layer.projections, &layer.further_norms);
+        let [queries, keys, values] = self.project(&self.norm(hidden, &layer.input_norms[0])?, [query, key, value])?;
+        Ok([self.norm_if_any(queries, query_norm)?, self.norm_if_any(keys, key_norm)?, values])
+    }
+
+    /// The hidden states that leave a layer.
+    fn after_attention(&self, layer: &Layer<B>, hidden: B::Rows, attended: &B::Rows) -> Result<B::Rows> {
+        let ([.., mix, gate, up, down], [.., mixed_norm, change_norm]) = (&layer.projections, &layer.further_norms);
+        let [mixed] = self.project(attended, [mix])?;
+        let hidden = self.backend.add(hidden, &self.norm_if_any(mixed, mixed_norm)?)?;
+        let [gates, values] = self.project(&self.norm(&hidden, &layer.input_norms[1])?, [gate, up])?;
+        let [change] = self.project(&self.backend.gate(gates, &values, self.config.activation)?, [down])?;
+        self.backend.add(hidden, &self.norm_if_any(change, change_norm)?)
+    }
+
+    fn project<const N: usize>(&self, rows: &B::Rows, projections: [&Projection<B>; N]) -> Result<[B::Rows; N]> {
+        let mut biases = projections.iter().map(|projection| projection.bias.as_ref());
+        try_map(self.backend.project(rows, projections.map(|projection| &projection.matrix))?, |product| {
+            biases.next().flatten().into_iter().try_fold(product, |product, bias| self.backend.add(product, bias))
+        })
+    }
+
+    fn norm(&self, rows: &B::Rows, gains: &B::Rows) -> Result<B::Rows> {
+        self.backend.norm(rows, gains, self.config.norm_epsilon)
+    }
+
+    fn norm_if_any(&self, rows: B::Rows, gains: &Option<B::Rows>) -> Result<B::Rows> {
+        gains.iter().try_fold(rows, |rows, gains| self.norm(&rows, gains))
     }
 }
 

@@ -58,7 +58,7 @@ fn ragged<M: LanguageModel>(model: &M, long: &[u32], short: &[u32]) -> Vec<Vec<f
     model.forward(&mut feeds).unwrap()
 }
 
-fn relative_error(found: &[f32], expected: &[f32]) -> f32 {
+pub fn relative_error(found: &[f32], expected: &[f32]) -> f32 {
     assert_eq!(found.len(), expected.len());
     let error: f32 = found.iter().zip(expected).map(|(found, expected)| (found - expected).powi(2)).sum();
     (error / expected.iter().map(|expected| expected * expected).sum::<f32>()).sqrt()
@@ -127,7 +127,7 @@ fn every_stored_type_repacks_to_the_weights_that_candle_reads() {
             kind,
             shape: vec![40, 512],
             location: Location::Memory(quantised.data().unwrap().into()),
-            interleaved_heads: None,
+            head_order: None,
         };
         let format = repack::format(kind);
         let matrix =
@@ -145,4 +145,57 @@ fn every_stored_type_repacks_to_the_weights_that_candle_reads() {
         };
         assert!(error <= tolerance, "{kind:?} is off by {error}");
     }
+}
+
+/// Sequences that fork, roll back and end at random, so that the tensors' log fills and moves many times.
+#[test]
+fn tensors_agree_with_the_kernels_and_with_their_differentiable_form_on_any_batch() {
+    fn run(model: &impl LanguageModel) -> Vec<Vec<f32>> {
+        let (mut random, mut caches, mut logits) = (fastrand::Rng::with_seed(5), vec![Cache::default(); 6], Vec::new());
+        for _ in 0..12 {
+            let [source, target, shortened] = [(); 3].map(|()| random.usize(..caches.len()));
+            caches[target] = caches[source].clone();
+            caches[shortened].length = caches[shortened].length.saturating_sub(random.usize(..40));
+            let mut plan = || {
+                let longest = random.choice([2, 2, 2, 20, 20, 70, 300]).unwrap();
+                let tokens = tokens(random.u64(..), random.usize(longest / 2..=longest));
+                let outputs = (0..tokens.len()).rev().take(random.usize(..3)).rev().map(|index| (index, Wanted::All));
+                (outputs.collect::<Vec<_>>(), tokens)
+            };
+            let plans: Vec<_> = caches.iter().map(|_| plan()).collect();
+            let feeds = caches.iter_mut().zip(&plans).map(|(cache, (outputs, tokens))| Feed { cache, tokens, outputs });
+            logits.extend(model.forward(&mut feeds.collect::<Vec<_>>()).unwrap());
+        }
+        logits
+    }
+    let (mut config, weights) = tiny::weights(3);
+    config.attention[0].window = 90;
+    let tensors = || Tensors::new(Device::Cpu, &config);
+    let found = run(&Decoder::new(tensors(), config.clone(), &weights).unwrap());
+    let plain = run(&Decoder::new(tensors().differentiable(), config.clone(), &weights).unwrap());
+    let kernels = Tuned::new(Cpu::new(Kernel::fastest(), 1), &config, &weights, None).unwrap();
+    let tuned = run(&Decoder::new(kernels, config.clone(), &weights).unwrap());
+    assert!(found.len() > 50);
+    for ((found, plain), tuned) in found.iter().zip(&plain).zip(&tuned) {
+        let errors = [plain, tuned].map(|other| relative_error(found, other));
+        assert!(errors[0] < 1e-4 && errors[1] < 0.08, "off by {errors:?}");
+    }
+}
+
+#[test]
+fn gradients_reach_the_keys_of_the_first_layer() {
+    let (config, weights) = tiny::weights(3);
+    let mut model = Decoder::new(Tensors::new(Device::Cpu, &config).differentiable(), config, &weights).unwrap();
+    let keys = candle_core::Var::from_tensor(&model.layers[0].projections[1].matrix).unwrap();
+    model.layers[0].projections[1].matrix = keys.as_tensor().clone();
+    let loss = || {
+        let feed = Feed { cache: &mut Cache::default(), tokens: &tokens(1, 20), outputs: &[] };
+        model.hidden(&mut [feed], &[19]).unwrap().unwrap().sum_all().unwrap()
+    };
+    let gradient = loss().backward().unwrap().get(&keys).unwrap().clone();
+    let value = |tensor: Tensor| tensor.to_scalar::<f32>().unwrap();
+    let (before, slope) = (value(loss()), value(gradient.sqr().unwrap().sum_all().unwrap()));
+    keys.set(&(keys.as_tensor() + gradient * f64::from(0.01 / slope)).unwrap()).unwrap();
+    let rise = value(loss()) - before;
+    assert!((rise - 0.01).abs() < 0.001, "it rose by {rise}");
 }

@@ -1,7 +1,7 @@
 //! The decoder's operations on the tuned CPU kernels.
 
-use super::{Backend, Config, Place, Weights, repack};
-use crate::kernels::{Cpu, Heads, Matrix, PAGE_POSITIONS, PANEL, Page, Queries, Rows, SharedBytes};
+use super::{Attention, Backend, Config, Place, Weights, repack};
+use crate::kernels::{Activation, Cpu, Heads, Matrix, PAGE_POSITIONS, PANEL, Page, Queries, Rows, SharedBytes};
 use crate::lm::{Feed, Wanted};
 use crate::store::DiskCache;
 use anyhow::Result;
@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 /// Part of every key on disk. Raise it when the packing or any arithmetic of the kernels changes.
-const KERNEL_REVISION: u32 = 1;
+const KERNEL_REVISION: u32 = 2;
 
 pub struct Tuned {
     cpu: Cpu,
@@ -18,6 +18,12 @@ pub struct Tuned {
     matrices: HashMap<String, Matrix>,
     /// The cache on disk, and the start of this model's keys in it.
     disk: Option<(DiskCache, String)>,
+}
+
+pub struct Plan {
+    places: Vec<Place>,
+    turns: Rows,
+    attention: Attention,
 }
 
 impl Tuned {
@@ -74,6 +80,7 @@ impl Backend for Tuned {
     type Rows = Rows;
     type Matrix = Matrix;
     type State = Vec<Arc<Page>>;
+    type Plan = Plan;
 
     fn matrix(&self, _: &Weights, name: &str) -> Result<Matrix> {
         Ok(self.matrices[name].clone())
@@ -87,10 +94,11 @@ impl Backend for Tuned {
         Ok(rows.select(indices))
     }
 
-    fn embed(&self, table: &Matrix, tokens: &[u32]) -> Result<Rows> {
+    fn embed(&self, table: &Matrix, tokens: &[u32], scale: f32) -> Result<Rows> {
         let mut rows = Rows::unfilled(tokens.len(), table.inputs);
         self.cpu.pool.each(rows.values.chunks_mut(table.inputs).zip(tokens), |(row, &token)| {
-            table.read_weights(token as usize, row)
+            table.read_weights(token as usize, row);
+            row.iter_mut().for_each(|value| *value *= scale);
         });
         Ok(rows)
     }
@@ -108,28 +116,38 @@ impl Backend for Tuned {
         Ok(sums)
     }
 
-    fn gate(&self, mut gates: Rows, values: &Rows) -> Result<Rows> {
-        self.cpu.gate(&mut gates, values);
+    fn gate(&self, mut gates: Rows, values: &Rows, activation: Activation) -> Result<Rows> {
+        self.cpu.gate(&mut gates, values, activation);
         Ok(gates)
     }
 
-    fn remember(&self, layer: usize, feeds: &mut [Feed<Self::State>], rows: [&Rows; 3]) -> Result<()> {
+    fn plan(&self, _: &[Feed<Self::State>], places: &[Place], attention: &Attention) -> Result<Plan> {
+        let turns = self.rows(attention.turns(places.iter().map(|place| place.position)), self.heads.dimension)?;
+        Ok(Plan { places: places.to_vec(), turns, attention: attention.clone() })
+    }
+
+    fn remember(
+        &self,
+        layer: usize,
+        feeds: &mut [Feed<Self::State>],
+        plan: &Plan,
+        [keys, values]: [&Rows; 2],
+    ) -> Result<()> {
         let sequences = feeds
             .iter_mut()
             .map(|Feed { cache, tokens, .. }| (&mut cache.state, cache.length..cache.length + tokens.len()));
-        self.cpu.append(self.heads, layer, sequences, rows);
+        self.cpu.append(self.heads, layer, sequences, [keys, values, &plan.turns]);
         Ok(())
     }
 
-    fn attend(
-        &self,
-        layer: usize,
-        feeds: &[Feed<Self::State>],
-        places: &[Place],
-        [rows, turns]: [&Rows; 2],
-    ) -> Result<Rows> {
+    fn attend(&self, layer: usize, feeds: &[Feed<Self::State>], plan: &Plan, rows: &Rows) -> Result<Rows> {
+        let Plan { places, turns, attention: Attention { window, score_divisor, .. } } = plan;
         let places: Vec<_> = places.iter().map(|place| (&feeds[place.feed].cache.state[..], place.position)).collect();
-        Ok(self.cpu.attend(self.heads, layer, &Queries { rows, turns, places: &places }))
+        Ok(self.cpu.attend(
+            self.heads,
+            layer,
+            &Queries { rows, turns, places: &places, window: *window, score_divisor: *score_divisor },
+        ))
     }
 
     /// Two products: rows that want every logit, and rows that want few, with only those panels.

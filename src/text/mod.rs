@@ -3,12 +3,17 @@
 //! Only the template can write control tokens. Their spellings inside a message are broken up by a
 //! mark before the template runs, and mended once the real ones have been found.
 
+mod added;
+mod pieces;
 mod template;
 mod vocabulary;
 
+pub use pieces::PieceScores;
+
 use crate::generate::Message;
-use aho_corasick::{AhoCorasick, MatchKind};
-use anyhow::{Result, ensure};
+use added::{AddedToken, AddedTokens};
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,8 +29,12 @@ const KEPT_MARK: &str = "\u{fdd0}k";
 pub struct TextSpec {
     /// In the form of `tokenizer.json`.
     pub tokenizer: Value,
+    /// For SentencePiece from GGUF, which has these in place of merges.
+    pub scores: Option<PieceScores>,
     pub template: String,
     pub bos_token: String,
+    /// Whether a prompt gets `bos_token` if the template does not write it.
+    pub starts_with_bos: bool,
     pub eos_token: String,
     /// Tokens that end a reply, beside `eos_token`.
     pub stop_tokens: Vec<u32>,
@@ -39,26 +48,28 @@ pub type Passages = HashMap<String, Vec<u32>>;
 pub struct Prompter {
     template: ChatTemplate,
     vocabulary: Arc<Vocabulary>,
-    control_spellings: AhoCorasick,
-    control_tokens: Vec<u32>,
+    controls: AddedTokens,
     context: usize,
 }
 
 impl Prompter {
     pub(crate) fn new(spec: TextSpec) -> Result<Self> {
-        let added = spec.tokenizer["added_tokens"].as_array().into_iter().flatten();
-        let (spellings, control_tokens): (Vec<_>, Vec<_>) = added
-            .filter_map(|token| Some((token["content"].as_str()?.to_owned(), token["id"].as_u64()? as u32)))
-            .unzip();
-        let eos = spellings.iter().position(|spelling| *spelling == spec.eos_token).map(|index| control_tokens[index]);
-        let stop_tokens: indexmap::IndexSet<_> = eos.into_iter().chain(spec.stop_tokens).collect();
+        let mut added =
+            Vec::<AddedToken>::deserialize(&spec.tokenizer["added_tokens"]).context("its added tokens are invalid")?;
+        added.retain(|token| !token.content.is_empty());
+        let eos = added.iter().find(|token| token.content == spec.eos_token).map(|token| token.id);
+        let stop_tokens: indexmap::IndexSet<_> = eos.iter().chain(&spec.stop_tokens).copied().collect();
         ensure!(!stop_tokens.is_empty(), "it names no token that ends a reply");
+        // Runs of blanks and HTML tags are text, but a tag that the template writes, such as <think>, is not.
+        let (controls, words) = added.into_iter().partition(|token| {
+            let is_tag = token.content.starts_with(['<', '[']) && token.content.ends_with(['>', ']']);
+            token.special || stop_tokens.contains(&token.id) || (is_tag && spec.template.contains(&token.content))
+        });
         Ok(Self {
-            template: ChatTemplate::new(spec.template, spec.bos_token, spec.eos_token)?,
-            vocabulary: Arc::new(Vocabulary::new(spec.tokenizer, &Vec::from_iter(stop_tokens))?),
-            control_spellings: AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings)?,
-            control_tokens,
+            template: ChatTemplate::new(&spec)?,
             context: spec.context,
+            vocabulary: Arc::new(Vocabulary::new(spec, AddedTokens::new(words)?, &Vec::from_iter(stop_tokens))?),
+            controls: AddedTokens::new(controls)?,
         })
     }
 
@@ -102,20 +113,14 @@ impl Prompter {
             messages.map(|message| Message::new(message.role, self.break_up(&message.content))).collect();
         let prompt = self.template.render(&messages)?;
         let mend = |passage: &str| passage.replace(BREAK, "").replace(KEPT_MARK, MARK);
-        let (mut parts, mut start) = (Vec::new(), 0);
-        for control in self.control_spellings.find_iter(&prompt) {
-            parts.push((mend(&prompt[start..control.start()]), Some(self.control_tokens[control.pattern()])));
-            start = control.end();
-        }
-        parts.push((mend(&prompt[start..]), None));
-        Ok(parts)
+        Ok(self.controls.split(&prompt).into_iter().map(|(passage, control)| (mend(passage), control)).collect())
     }
 
     fn break_up(&self, text: &str) -> String {
         let text = text.replace(MARK, KEPT_MARK);
         let (mut broken, mut rest) = (String::new(), &text[..]);
-        while let Some(control) = self.control_spellings.find(rest) {
-            let (before, after) = rest.split_at(rest.ceil_char_boundary(control.start() + 1));
+        while let Some(start) = self.controls.find(rest) {
+            let (before, after) = rest.split_at(rest.ceil_char_boundary(start + 1));
             broken.extend([before, BREAK]);
             rest = after;
         }

@@ -1,0 +1,61 @@
+//! Where a model runs.
+
+use candle_core::utils::{cuda_is_available, metal_is_available};
+
+/// The CPU, or a GPU that is there and opened.
+#[derive(Clone, Debug, Default)]
+pub struct Device(pub(crate) Option<candle_core::Device>);
+
+impl Device {
+    /// A GPU if this build can use one that is there, and otherwise the CPU.
+    pub fn best() -> Self {
+        "cuda".parse().or_else(|_| "metal".parse()).unwrap_or_default()
+    }
+
+    /// The path that a GPU takes, on the CPU.
+    #[doc(hidden)]
+    pub fn cpu_tensors() -> Self {
+        Self(Some(candle_core::Device::Cpu))
+    }
+
+    pub(super) fn name(&self) -> Option<String> {
+        Some(match self.0.as_ref()? {
+            #[cfg(feature = "cuda")]
+            candle_core::Device::Cuda(gpu) => {
+                format!("CUDA ({})", gpu.cuda_stream().context().name().unwrap_or_else(|_| "unnamed".into()))
+            }
+            candle_core::Device::Metal(_) => "Metal".into(),
+            _ => "the CPU (plain tensors)".into(),
+        })
+    }
+
+    /// Where the device can tell.
+    pub(super) fn free_bytes(&self) -> Option<usize> {
+        #[cfg(feature = "cuda")]
+        if let Some(candle_core::Device::Cuda(gpu)) = &self.0 {
+            return gpu.cuda_stream().context().mem_get_info().ok().map(|(free, _)| free);
+        }
+        None
+    }
+}
+
+impl std::str::FromStr for Device {
+    type Err = String;
+
+    /// `auto`, `cpu`, `cuda` or `metal`. A GPU that is asked for and absent is an error.
+    fn from_str(name: &str) -> Result<Self, String> {
+        let opened = match name {
+            "auto" => return Ok(Self::best()),
+            "cpu" => return Ok(Self::default()),
+            "cuda" if cuda_is_available() => candle_core::Device::new_cuda(0),
+            "metal" if metal_is_available() => candle_core::Device::new_metal(0),
+            "cuda" | "metal" => {
+                return Err(format!(
+                    "this build has no {name} device; build it with `--features {name}`, or use --device cpu"
+                ));
+            }
+            _ => return Err(format!("there is no device {name:?}; use auto, cpu, cuda or metal")),
+        };
+        opened.map(|gpu| Self(Some(gpu))).map_err(|error| format!("no {name} device can be opened: {error}"))
+    }
+}
