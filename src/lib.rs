@@ -22,6 +22,7 @@ mod extract;
 mod fault;
 pub mod generate;
 mod json;
+mod outline;
 mod recover;
 mod schema;
 pub mod testing;
@@ -49,6 +50,8 @@ pub use extract::{
 pub use fault::{Fault, Kind, Rejection};
 pub use generate::{Generator, Usage};
 pub use json::{Path, inline as json_line, parse_value as parse_json};
+#[doc(hidden)]
+pub use outline::Outline;
 pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};
 #[cfg(feature = "model")]
 pub use {
@@ -70,19 +73,34 @@ pub mod internals {
     pub use crate::load::{load_decoder, load_reference};
 }
 
-/// Decodes UTF-8, or UTF-16 where a byte-order mark says so.
+/// Drops a byte-order mark, and turns the UTF-16 that it may announce into UTF-8.
 #[doc(hidden)]
 pub fn decoded(bytes: impl std::io::Read) -> impl std::io::Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
+/// Decodes UTF-8 or Windows-1252.
+#[doc(hidden)]
+pub fn text_of(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
+    match str::from_utf8(bytes) {
+        Ok(text) => Ok(text.into()),
+        Err(_) if bytes.iter().any(|byte| matches!(byte, 0..=8 | 14..=25)) => Err("it is binary data, not text".into()),
+        Err(_) => Ok(encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0),
+    }
+}
+
+/// Reads all the bytes, unless there are more than `max_bytes`.
+#[doc(hidden)]
+pub fn read_bytes(source: impl std::io::Read, max_bytes: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if std::io::Read::read_to_end(&mut source.take(max_bytes + 1), &mut bytes)? as u64 > max_bytes {
+        return Err(std::io::Error::other(format!("it is larger than the limit of {} MB", max_bytes >> 20)));
+    }
+    Ok(bytes)
+}
+
 /// Reads a whole text, unless it is longer than `max_bytes`.
 #[doc(hidden)]
 pub fn read_text(bytes: impl std::io::Read, max_bytes: u64) -> std::io::Result<String> {
-    use std::io::{Error, Read};
-    let mut text = Vec::new();
-    if decoded(bytes).take(max_bytes + 1).read_to_end(&mut text)? as u64 > max_bytes {
-        return Err(Error::other(format!("it is larger than the limit of {} MB", max_bytes >> 20)));
-    }
-    String::from_utf8(text).map_err(|_| Error::other("it is not UTF-8 text"))
+    Ok(text_of(&read_bytes(decoded(bytes), max_bytes)?).map_err(std::io::Error::other)?.into_owned())
 }

@@ -1,6 +1,7 @@
 //! From the paths on the command line to files and their lines.
 
 use anyhow::{Context, Result, ensure};
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,16 @@ pub enum Layout {
     Jsonl,
     Csv,
     Tsv,
+    Pdf,
+    Docx,
+    Html,
+    Eml,
+}
+
+impl Layout {
+    pub fn has_rows(self) -> bool {
+        matches!(self, Self::Jsonl | Self::Csv | Self::Tsv)
+    }
 }
 
 #[derive(clap::Args)]
@@ -34,6 +45,12 @@ pub struct Input {
 }
 
 impl Inputs {
+    /// Whether the inputs can be read twice, which a pipe cannot.
+    pub fn are_stored(&self) -> bool {
+        let is_pipe = |path: &PathBuf| path == STANDARD_INPUT || (super::output::is_stream(path) && !path.is_dir());
+        !self.paths.is_empty() && !self.paths.iter().any(is_pipe)
+    }
+
     /// Every file, a folder's in the order of their names, less hidden ones and those that this run `writes`.
     pub fn files(&self, writes: &[&Option<PathBuf>]) -> Result<impl Iterator<Item = Input> + Send + use<>> {
         let paths = if self.paths.is_empty() { vec![STANDARD_INPUT.into()] } else { self.paths.clone() };
@@ -83,7 +100,42 @@ fn layout(path: &Path) -> Layout {
         "jsonl" | "ndjson" => Layout::Jsonl,
         "csv" => Layout::Csv,
         "tsv" => Layout::Tsv,
+        "pdf" => Layout::Pdf,
+        "docx" => Layout::Docx,
+        "html" | "htm" | "xhtml" => Layout::Html,
+        "eml" => Layout::Eml,
         _ => Layout::Text,
+    }
+}
+
+pub type Stream = BufReader<LineFeeds<Box<dyn Read + Send>>>;
+
+/// Ends every line with a line feed, be it saved with CRLF or CR.
+pub struct LineFeeds<R> {
+    source: R,
+    after_return: bool,
+}
+
+impl<R> LineFeeds<R> {
+    pub fn new(source: R) -> Self {
+        Self { source, after_return: false }
+    }
+}
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        if length == 0 || (!self.after_return && memchr::memchr(b'\r', &buffer[..length]).is_none()) {
+            return Ok(length);
+        }
+        let mut kept = 0;
+        for at in 0..length {
+            let byte = buffer[at];
+            buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+            kept += usize::from(!(self.after_return && byte == b'\n'));
+            self.after_return = byte == b'\r';
+        }
+        if kept == 0 { self.read(buffer) } else { Ok(kept) }
     }
 }
 
@@ -91,6 +143,10 @@ impl Input {
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         let path = self.path.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
         Ok(if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) })
+    }
+
+    pub fn stream(&self) -> io::Result<Stream> {
+        Ok(BufReader::with_capacity(128 << 10, LineFeeds::new(Box::new(formwork::decoded(self.open()?)))))
     }
 
     pub fn unreadable(&self, error: impl std::fmt::Display) -> String {
@@ -105,8 +161,11 @@ impl Input {
 
     /// Runs of whole lines, as soon as they arrive, each with the number of its first line.
     pub fn blocks(&self) -> impl Iterator<Item = (usize, Result<Vec<u8>, String>)> {
-        let mut reader = Some(self.open().map(|file| BufReader::with_capacity(128 << 10, formwork::decoded(file))));
-        let mut next_line = 1;
+        self.blocks_of(self.stream())
+    }
+
+    pub fn blocks_of(&self, stream: io::Result<Stream>) -> impl Iterator<Item = (usize, Result<Vec<u8>, String>)> {
+        let (mut reader, mut next_line) = (Some(stream), 1);
         std::iter::from_fn(move || {
             let first_line = next_line;
             let block = reader.take()?.and_then(|mut open| {
@@ -143,12 +202,11 @@ fn read_block(reader: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
 }
 
 /// The lines of a block that are not blank, with their numbers.
-pub fn lines(first_line: usize, block: &[u8]) -> impl Iterator<Item = (usize, Result<&str, String>)> {
+pub fn lines(first_line: usize, block: &[u8]) -> impl Iterator<Item = (usize, Result<Cow<'_, str>, String>)> {
     let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', block).chain([block.len()]);
     let lines = ends.map(move |end| block[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
-    let text = |line| str::from_utf8(line).map_err(|_| "the line is not UTF-8 text".to_owned());
-    (first_line..).zip(lines).filter(|(_, line)| !line.is_empty()).map(move |(number, line)| (number, text(line)))
+    (first_line..).zip(lines).filter(|(_, line)| !line.is_empty()).map(|(number, line)| (number, formwork::text_of(line)))
 }
 
 pub fn read_file(path: &Path) -> Result<String> {

@@ -4,13 +4,13 @@
 mod documents;
 #[cfg(feature = "model")]
 mod extract;
+#[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod inputs;
 #[cfg(feature = "model")]
 mod models;
+#[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod output;
 mod schema;
-#[cfg(feature = "model")]
-mod table;
 #[cfg(feature = "model")]
 mod task;
 mod validate;
@@ -56,6 +56,9 @@ pub enum Command {
     #[cfg(feature = "model")]
     #[command(subcommand)]
     Cache(models::Cache),
+    #[cfg(feature = "model")]
+    #[command(hide = true)]
+    Convert(documents::rich::Convert),
 }
 
 impl Command {
@@ -69,6 +72,8 @@ impl Command {
             Self::Models(command) => command.run(),
             #[cfg(feature = "model")]
             Self::Cache(command) => command.run(),
+            #[cfg(feature = "model")]
+            Self::Convert(command) => command.run(),
         }
     }
 }

@@ -101,6 +101,7 @@ impl Judge {
                 verdicts.lines.reserve(if self.failures_only { 0 } else { block.len() + 4096 });
                 let mut id = quoted_name[..quoted_name.len() - 1].to_owned();
                 for (number, line) in inputs::lines(first_line, &block) {
+                    let line = line.as_deref().map_err(String::clone);
                     id.truncate(quoted_name.len() - 1);
                     let _ = write!(id, ":{number}\"");
                     match line.as_ref().ok().filter(|_| self.replies).and_then(|line| wrapped_reply(line)) {

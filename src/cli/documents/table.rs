@@ -1,40 +1,28 @@
 //! The rows of a CSV or TSV file, as people save them.
 
-use super::inputs::MAX_DOCUMENT_BYTES;
+use super::{Recorder, same_name};
+use crate::cli::inputs::Stream;
+use anyhow::{Result, bail};
 use csv::ByteRecord;
 use std::collections::VecDeque;
-use std::io::{self, Cursor, Read};
+use std::io::{BufRead, Chain, Cursor, Read};
 
 /// A header is looked for in this much of a table, below any title.
 const HEADER_SEARCH_BYTES: u64 = 64 << 10;
-const HEADER_SEARCH_ROWS: usize = 20;
+const HEADER_SEARCH_LINES: usize = 40;
 
 pub struct Row {
     pub line: u64,
-    pub cells: Result<ByteRecord, &'static str>,
+    pub cells: Result<Vec<String>, String>,
 }
 
 pub struct Table {
     pub header: Vec<String>,
     separator: u8,
-    reader: csv::Reader<Recorder>,
+    /// The bytes are kept since the CSV reader forgives a stray quotation mark without a word.
+    reader: csv::Reader<Recorder<Chain<Cursor<Vec<u8>>, Stream>>>,
     next_line: u64,
     ready: VecDeque<Row>,
-}
-
-/// Keeps the bytes that were read, since the CSV reader forgives a stray quotation mark without a word.
-struct Recorder {
-    source: Box<dyn Read>,
-    bytes: VecDeque<u8>,
-}
-
-impl Read for Recorder {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.bytes.len() as u64 > MAX_DOCUMENT_BYTES {
-            return Err(io::Error::other("a row is larger than the limit, so the rest was not read"));
-        }
-        self.source.read(buffer).inspect(|&length| self.bytes.extend(&buffer[..length]))
-    }
 }
 
 fn reader<R: Read>(separator: u8, source: R) -> csv::Reader<R> {
@@ -46,33 +34,35 @@ fn width(row: &ByteRecord) -> usize {
     row.len() - row.iter().rev().take_while(|cell| cell.trim_ascii().is_empty()).count()
 }
 
+fn texts(row: &ByteRecord) -> Result<Vec<String>, String> {
+    row.iter().map(|cell| Ok(formwork::text_of(cell)?.into_owned())).collect()
+}
+
+/// Which row is the header: the first that names the text, if it names the id too or only a narrower title lies above it.
+fn find_header(head: &[u8], separator: u8, text_name: &str, id_name: &str) -> Option<usize> {
+    let rows: Vec<_> = reader(separator, head).into_byte_records().flatten().collect();
+    let names = |row, wanted| texts(row).is_ok_and(|names| names.iter().any(|name| same_name(name, wanted)));
+    let index = rows.iter().position(|row| names(row, text_name))?;
+    let is_title = |row| width(row) < width(&rows[index]).max(2);
+    (names(&rows[index], id_name) || rows[..index].iter().all(is_title)).then_some(index)
+}
+
 impl Table {
-    /// The header is the first row with a cell that `is_wanted`, if only narrower rows, such as a title, lie above it.
-    pub fn open(
-        file: impl Read + 'static,
-        prefer_tabs: bool,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> anyhow::Result<Option<Self>> {
-        let (mut file, mut head) = (formwork::decoded(file), Vec::new());
-        file.by_ref().take(HEADER_SEARCH_BYTES).read_to_end(&mut head)?;
-        let names =
-            |row: &ByteRecord| row.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect::<Vec<_>>();
-        let header_with = |&separator: &u8| {
-            let rows: Vec<_> =
-                reader(separator, &head[..]).into_byte_records().take(HEADER_SEARCH_ROWS).flatten().collect();
-            let index = rows.iter().position(|row| names(row).iter().any(|name| is_wanted(name)))?;
-            let is_title = |row| width(row) < width(&rows[index]).max(2);
-            rows[..index].iter().all(is_title).then(|| (separator, index, names(&rows[index])))
-        };
-        let separators = if prefer_tabs { b"\t,;|" } else { b",;\t|" };
-        let Some((separator, index, header)) = separators.iter().find_map(header_with) else { return Ok(None) };
-        let recorder = Recorder { source: Box::new(Cursor::new(head).chain(file)), bytes: VecDeque::new() };
-        let mut table =
-            Self { header, separator, reader: reader(separator, recorder), next_line: 1, ready: VecDeque::new() };
-        for _ in 0..=index {
-            table.read_record()?;
+    pub fn open(mut stream: Stream, separators: &[u8], text_name: &str, id_name: &str) -> Result<Self> {
+        let mut head = Vec::new();
+        // Line by line, so that a pipe is not waited on for more than the header.
+        for _ in 0..HEADER_SEARCH_LINES {
+            stream.by_ref().take(HEADER_SEARCH_BYTES - head.len() as u64).read_until(b'\n', &mut head)?;
+            let header_with = |&separator| Some((separator, find_header(&head, separator, text_name, id_name)?));
+            let Some((separator, index)) = separators.iter().find_map(header_with) else { continue };
+            let reader = reader(separator, Recorder::new(Cursor::new(head).chain(stream)));
+            let mut table = Self { header: Vec::new(), separator, reader, next_line: 1, ready: VecDeque::new() };
+            for _ in 0..=index {
+                table.header = table.read_record()?.and_then(|(record, ..)| texts(&record).ok()).unwrap_or_default();
+            }
+            return Ok(table);
         }
-        Ok(Some(table))
+        bail!("no column is headed {text_name:?}; name the column with --text-field, or give the --separator")
     }
 
     /// A record, the line that it starts on, and its bytes.
@@ -84,7 +74,7 @@ impl Table {
         let length = (self.reader.position().byte() - start) as usize;
         let mut raw: Vec<_> = self.reader.get_mut().bytes.drain(..length).collect();
         let count_lines = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count() as u64;
-        let blank = raw.iter().take_while(|byte| b"\r\n".contains(byte)).count();
+        let blank = raw.iter().take_while(|&&byte| byte == b'\n').count();
         let line = self.next_line + count_lines(&raw[..blank]);
         self.next_line += count_lines(&raw);
         Ok(Some((record, line, raw.split_off(blank))))
@@ -104,15 +94,12 @@ impl Table {
             for (line, text) in
                 (line..).zip(raw.split(|&byte| byte == b'\n')).filter(|(_, text)| !text.trim_ascii().is_empty())
             {
-                let cells: ByteRecord =
-                    text.strip_suffix(b"\r").unwrap_or(text).split(|&byte| byte == separator).collect();
+                let cells: ByteRecord = text.split(|&byte| byte == separator).collect();
                 if cells.len() == self.header.len() {
                     self.add(line, cells);
                 } else {
-                    self.ready.push_back(Row {
-                        line,
-                        cells: Err("a quotation mark here or above is not closed at the end of its cell"),
-                    });
+                    let cause = "a quotation mark here or above is not closed at the end of its cell";
+                    self.ready.push_back(Row { line, cells: Err(cause.into()) });
                 }
             }
         }
@@ -120,13 +107,18 @@ impl Table {
     }
 
     fn add(&mut self, line: u64, cells: ByteRecord) {
-        match width(&cells) {
-            0 => {}
+        let cells = match width(&cells) {
+            0 => return,
             // An unquoted separator would otherwise cut the text short, unnoticed.
-            width if width > self.header.len() => {
-                self.ready.push_back(Row { line, cells: Err("the row has more cells than the header") })
-            }
-            _ => self.ready.push_back(Row { line, cells: Ok(cells) }),
+            width if width > self.header.len() => Err(format!(
+                "the row has more cells than the header; quote the cell that holds {:?}, or give the --separator",
+                char::from(self.separator)
+            )),
+            _ => texts(&cells),
+        };
+        // Exports that were joined repeat their header.
+        if self.header.len() == 1 || cells.as_ref() != Ok(&self.header) {
+            self.ready.push_back(Row { line, cells });
         }
     }
 }
@@ -145,7 +137,7 @@ fn quotes_are_sound(row: &[u8], separator: u8) -> bool {
                 }
             }
             while bytes.next_if_eq(&b' ').is_some() {}
-            if bytes.peek().is_some_and(|next| ![separator, b'\r', b'\n'].contains(next)) {
+            if bytes.peek().is_some_and(|next| ![separator, b'\n'].contains(next)) {
                 return false;
             }
         }

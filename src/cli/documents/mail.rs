@@ -1,0 +1,53 @@
+//! The text of an e-mail: who wrote to whom, when and about what, and then its body.
+
+use super::html;
+use super::rich::Content;
+use crate::cli::inputs::MAX_DOCUMENT_BYTES;
+use anyhow::{Context, Result, ensure};
+use mail_parser::{Addr, Address, MessageParser, MessagePart, MimeHeaders};
+
+pub fn read(bytes: &[u8]) -> Result<Content> {
+    let bytes = formwork::read_bytes(formwork::decoded(bytes), MAX_DOCUMENT_BYTES)?;
+    let mail = MessageParser::default().parse(bytes.trim_ascii_start()).context("it is not an e-mail")?;
+    let headers = [
+        ("From", mail.from().map(people)),
+        ("To", mail.to().map(people)),
+        ("Cc", mail.cc().map(people)),
+        ("Date", mail.header_raw("Date").map(|date| date.trim().to_owned())),
+        ("Subject", mail.subject().map(str::to_owned)),
+    ];
+    let head: String = headers.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}\n", value?))).collect();
+    ensure!(!head.is_empty(), "it has none of an e-mail's headers; to read it as it stands, pass --input-format text");
+
+    let (plain, rich) = (body(mail.text_bodies()), body(mail.html_bodies()));
+    // The two should say the same, but a plain part may only say to look at the other.
+    let body = if rich.len() > 2 * plain.len() { rich } else { plain };
+    let mut unread: Vec<_> = mail.attachments().map(unread_attachment).collect();
+    if mail.parts.iter().any(|part| part.is_encoding_problem) {
+        unread.push("the mail is cut off or wrongly encoded, so a part of it may be missing".into());
+    }
+    Ok(Content { text: format!("{head}\n{}", body.trim()), unread })
+}
+
+fn people(address: &Address) -> String {
+    let person = |person: &Addr| match (person.name(), person.address()) {
+        (Some(name), Some(address)) => format!("{name} <{address}>"),
+        (name, address) => name.or(address).unwrap_or_default().to_owned(),
+    };
+    address.iter().map(person).collect::<Vec<_>>().join(", ")
+}
+
+fn body<'a>(parts: impl Iterator<Item = &'a MessagePart<'a>>) -> String {
+    let text = |part: &MessagePart| {
+        let text = part.text_contents()?;
+        Some(if part.is_text_html() { html::text(text) } else { text.replace("\r\n", "\n") })
+    };
+    parts.filter_map(text).collect::<Vec<_>>().join("\n\n")
+}
+
+fn unread_attachment(part: &MessagePart) -> String {
+    match part.attachment_name().or_else(|| part.message()?.subject()) {
+        Some(name) => format!("the attachment {name:?} was not read"),
+        None => "an attachment without a name was not read".into(),
+    }
+}
