@@ -21,10 +21,13 @@ class Run:
 
 
 def run(
-    command: Sequence[object], output: Path, limit: float | None = None, environment: Mapping[str, str] | None = None
+    command: Sequence[object],
+    output: Path | None,
+    limit: float | None = None,
+    environment: Mapping[str, str] | None = None,
 ) -> Run:
     """Stops the command and its children after `limit` seconds. Status 1 only means that some document failed."""
-    with output.open("wb") as results, tempfile.TemporaryFile() as errors:
+    with open(output or os.devnull, "wb") as results, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
             [str(word) for word in command],
@@ -45,7 +48,7 @@ def run(
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         stopped = limit is not None and seconds >= limit
-        if not stopped and (process.returncode not in (0, 1) or output.stat().st_size == 0):
+        if not stopped and (process.returncode not in (0, 1) or (output and output.stat().st_size == 0)):
             errors.seek(0)
             raise SystemExit(f"{command[0]} failed: {errors.read().decode()}")
     return Run(seconds, usage.ru_maxrss / 1024, stopped)

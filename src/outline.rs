@@ -13,10 +13,19 @@ const MAX_NODES: usize = 4000;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Outline {
     /// `constants` are JSON.
-    Scalar { text: bool, number: bool, constants: Vec<String> },
+    Scalar {
+        text: bool,
+        number: bool,
+        constants: Vec<String>,
+    },
     /// Each field's name, whether it is required, and its outline.
-    Record { fields: Vec<(String, bool, Outline)>, nullable: bool },
-    List { item: Box<Outline> },
+    Record {
+        fields: Vec<(String, bool, Outline)>,
+        nullable: bool,
+    },
+    List {
+        item: Box<Outline>,
+    },
     /// A map, a mix of kinds, or a value that holds its own kind.
     Json,
 }

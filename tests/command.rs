@@ -1,66 +1,13 @@
 //! The binary, as a user runs it.
 #![cfg(feature = "model")]
 
+mod binary;
 mod common;
 
-use serde_json::{Value, json};
+use binary::{FLAG, Folder, Run};
+use serde_json::json;
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
-
-const FLAG: &str = "urgent bool";
-
-struct Folder(tempfile::TempDir);
-
-struct Run {
-    status: i32,
-    out: String,
-    errors: String,
-}
-
-impl Folder {
-    fn with(files: &[(&str, &[u8])]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        for (name, bytes) in files {
-            std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
-            std::fs::write(folder.path().join(name), bytes).unwrap();
-        }
-        Self(folder)
-    }
-
-    fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_formwork"));
-        command.args(arguments).current_dir(&self.0).env("FORMWORK_CACHE", self.0.path().join(".cache"));
-        command.env("HF_HOME", self.0.path().join(".hub")).env_remove("HF_HUB_CACHE").env("HF_HUB_OFFLINE", "1");
-        command
-    }
-
-    fn run(&self, arguments: &[&str]) -> Run {
-        let output = self.command(arguments).stdin(Stdio::null()).output().unwrap();
-        Run {
-            status: output.status.code().unwrap(),
-            out: String::from_utf8(output.stdout).unwrap(),
-            errors: String::from_utf8(output.stderr).unwrap(),
-        }
-    }
-
-    fn extract(&self, arguments: &[&str]) -> Run {
-        self.run(&[&["extract", "--model", "tiny", "--schema", FLAG], arguments].concat())
-    }
-
-    fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-}
-
-impl Run {
-    /// One member of each result line.
-    fn column(&self, pointer: &str) -> Value {
-        self.out
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap().pointer(pointer).cloned().unwrap_or_default())
-            .collect()
-    }
-}
+use std::process::Stdio;
 
 #[test]
 fn every_document_gets_one_line_in_order() {
@@ -118,7 +65,13 @@ fn a_broken_table_loses_no_text_silently() {
         ("headless.csv", b"id,type,body\n1,text,Hello\n2,text,Bye\n"),
     ]);
     let details = |file| folder.extract(&[file]).column("/error/detail");
-    assert_eq!(details("commas.csv"), json!([null, "commas.csv:4: the row has more cells than the header"]));
+    assert_eq!(
+        details("commas.csv"),
+        json!([
+            null,
+            "commas.csv:4: the row has more cells than the header; quote the cell that holds ',', or give the --separator"
+        ])
+    );
     assert_eq!(
         details("open.csv"),
         json!(["open.csv:2: a quotation mark here or above is not closed at the end of its cell", null])

@@ -206,7 +206,10 @@ pub fn lines(first_line: usize, block: &[u8]) -> impl Iterator<Item = (usize, Re
     let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', block).chain([block.len()]);
     let lines = ends.map(move |end| block[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
-    (first_line..).zip(lines).filter(|(_, line)| !line.is_empty()).map(|(number, line)| (number, formwork::text_of(line)))
+    (first_line..)
+        .zip(lines)
+        .filter(|(_, line)| !line.is_empty())
+        .map(|(number, line)| (number, formwork::text_of(line)))
 }
 
 pub fn read_file(path: &Path) -> Result<String> {

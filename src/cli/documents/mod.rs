@@ -107,8 +107,9 @@ impl Reading {
             return self.read_array(input, stream, take);
         }
         Ok(input.blocks_of(Ok(stream)).try_for_each(|(first_line, block)| match block {
-            Ok(block) => inputs::lines(first_line, &block)
-                .try_for_each(|(number, line)| take(self.json_row(input, number, line.as_deref().map_err(String::clone)))),
+            Ok(block) => inputs::lines(first_line, &block).try_for_each(|(number, line)| {
+                take(self.json_row(input, number, line.as_deref().map_err(String::clone)))
+            }),
             Err(cause) => take(self.json_row(input, first_line, Err(cause))),
         }))
     }
@@ -125,7 +126,8 @@ impl Reading {
             IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(&mut items))
                 .map_err(|error| anyhow!("item {number} of the array is broken, so the rest was not read: {error}"))?;
             let item = Vec::from(std::mem::take(&mut items.bytes));
-            if take(self.json_row(input, number, formwork::text_of(&item).as_deref().map_err(String::clone))).is_break() {
+            if take(self.json_row(input, number, formwork::text_of(&item).as_deref().map_err(String::clone))).is_break()
+            {
                 return Ok(ControlFlow::Break(()));
             }
         }

@@ -90,7 +90,9 @@ fn lay_out(mut runs: Vec<Run>) -> String {
     runs.sort_by(|a, b| a.start.y.total_cmp(&b.start.y));
     let (mut lines, mut rest) = (Vec::new(), &mut runs[..]);
     while let Some(&Run { start: top, size, .. }) = rest.first() {
-        let length = rest.iter().take_while(|run| run.start.y - top.y <= 0.6 * size.min(run.size)).count();
+        // Enough for a superscript, and too little for a heading to join the lines beside it.
+        let reach = |run: &Run| (0.6 * size.min(run.size)).max(0.45 * size.max(run.size));
+        let length = rest.iter().take_while(|run| run.start.y - top.y <= reach(run)).count();
         let line;
         (line, rest) = rest.split_at_mut(length.max(1));
         line.sort_by(|a, b| a.start.x.total_cmp(&b.start.x));

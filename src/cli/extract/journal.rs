@@ -32,7 +32,10 @@ pub struct Job {
 
 impl Job {
     pub fn new(schema: &str, method: &Value) -> Self {
-        Self { schema: format!("{:x}", Sha256::digest(schema)), method: format!("{:x}", Sha256::digest(method.to_string())) }
+        Self {
+            schema: format!("{:x}", Sha256::digest(schema)),
+            method: format!("{:x}", Sha256::digest(method.to_string())),
+        }
     }
 }
 

@@ -50,7 +50,8 @@ pub struct Extract {
 }
 
 fn rate(text: &str) -> Result<f64> {
-    let rate = text.strip_suffix('%').map_or(text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0))?;
+    let rate =
+        text.strip_suffix('%').map_or(text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0))?;
     anyhow::ensure!((0.0..=1.0).contains(&rate), "it must be from 0 to 1, or from 0% to 100%");
     Ok(rate)
 }
@@ -92,7 +93,8 @@ impl Extract {
         // A misspelt name should not wait for the first hard document to be noticed.
         formwork::load_prompter(&stronger, options)?;
         let options = options.clone();
-        Ok(extractor.with_escalation(move || formwork::load_model(&stronger, &options).map_err(|error| error.to_string())))
+        Ok(extractor
+            .with_escalation(move || formwork::load_model(&stronger, &options).map_err(|error| error.to_string())))
     }
 
     /// Writes each document's result in order: the stored one if there is one, and else a new one.
@@ -104,13 +106,15 @@ impl Extract {
         results: &mut Results,
         tally: &mut Tally,
     ) -> Result<()> {
-        let retried_with = results.journal.as_ref().filter(|journal| journal.has_other_method).map(|_| &*self.model.model);
+        let retried_with =
+            results.journal.as_ref().filter(|journal| journal.has_other_method).map(|_| &*self.model.model);
         let mut waiting = VecDeque::<(Document, Option<Record>)>::new();
         loop {
             // Input is waited for only when nothing is running, so results flow while a pipe stays open.
             while extractor.has_room()
                 && waiting.len() < max_waiting
-                && let Some(document) = if waiting.is_empty() { documents.recv().ok() } else { documents.try_recv().ok() }
+                && let Some(document) =
+                    if waiting.is_empty() { documents.recv().ok() } else { documents.try_recv().ok() }
             {
                 let stored = results.journal.as_mut().map_or(Ok(None), |journal| journal.find(&document))?;
                 if stored.is_none() {

@@ -80,5 +80,9 @@ pub fn whole_value(line: &Value) -> Option<Value> {
 }
 
 fn without_indices(path: &str) -> String {
-    path.split('[').enumerate().map(|(at, part)| if at == 0 { part } else { part.trim_start_matches(char::is_numeric) }).collect::<Vec<_>>().join("[")
+    path.split('[')
+        .enumerate()
+        .map(|(at, part)| if at == 0 { part } else { part.trim_start_matches(char::is_numeric) })
+        .collect::<Vec<_>>()
+        .join("[")
 }

@@ -154,7 +154,8 @@ impl Results {
         if let Some(page) = &mut self.review {
             // Ids and values travel as JSON text, since a browser would round their numbers.
             let mut shown = record.line(document, true);
-            (shown["id"], shown["value"]) = (json!(json_line(&line["id"])), json!(whole_value(&line).as_ref().map(json_line)));
+            (shown["id"], shown["value"]) =
+                (json!(json_line(&line["id"])), json!(whole_value(&line).as_ref().map(json_line)));
             page.write_all(page_data("document", &shown).as_bytes())?;
         }
         Ok(())
@@ -167,13 +168,19 @@ impl Results {
     }
 
     fn drop_rests(&mut self) -> std::io::Result<()> {
-        [&mut self.output, &mut self.review, &mut self.rejects].into_iter().flatten().try_for_each(OutputFile::drop_rest)
+        [&mut self.output, &mut self.review, &mut self.rejects]
+            .into_iter()
+            .flatten()
+            .try_for_each(OutputFile::drop_rest)
     }
 }
 
 /// With no `<` in it, no text can end the element.
 fn page_data(class: &str, data: &Value) -> String {
-    format!("<script type=\"application/json\" class=\"{class}\">{}</script>\n", data.to_string().replace('<', "\\u003c"))
+    format!(
+        "<script type=\"application/json\" class=\"{class}\">{}</script>\n",
+        data.to_string().replace('<', "\\u003c")
+    )
 }
 
 fn indented(line: &Value) -> String {
@@ -181,8 +188,11 @@ fn indented(line: &Value) -> String {
         Some(value) => format!("{value:#}"),
         None => format!("Failed ({}): {}", plain(&line["error"]["reason"]), plain(&line["error"]["detail"])),
     }];
-    lines.extend(line["warnings"].as_array().into_iter().flatten().map(|warning| format!("Warning: {}", plain(warning))));
+    lines.extend(
+        line["warnings"].as_array().into_iter().flatten().map(|warning| format!("Warning: {}", plain(warning))),
+    );
     lines.extend(line.get("text").map(|text| format!("Text:\n{}", plain(text))));
     // A document must not steer the terminal.
-    lines.join("\n").replace(|character: char| character.is_control() && !matches!(character, '\n' | '\t'), "\u{fffd}") + "\n"
+    lines.join("\n").replace(|character: char| character.is_control() && !matches!(character, '\n' | '\t'), "\u{fffd}")
+        + "\n"
 }

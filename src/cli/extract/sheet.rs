@@ -62,13 +62,16 @@ impl Sheet {
     pub fn row(&self, line: &Value) -> Result<Vec<u8>> {
         let mut value = whole_value(line).unwrap_or_default();
         let mut cells = vec![plain(&line["id"]), plain(&line["ok"])];
-        let take = |value: &mut Value, pointer: &str| plain(&value.pointer_mut(pointer).map(Value::take).unwrap_or_default());
+        let take =
+            |value: &mut Value, pointer: &str| plain(&value.pointer_mut(pointer).map(Value::take).unwrap_or_default());
         for Column { pointer, in_items, .. } in &self.columns {
             cells.push(match (in_items, value.pointer_mut(pointer)) {
                 // An item to a line, so that the columns of one list stay level.
-                (Some(inner), Some(Value::Array(items))) => {
-                    items.iter_mut().map(|item| take(item, inner).replace(['\r', '\n'], " ")).collect::<Vec<_>>().join("\n")
-                }
+                (Some(inner), Some(Value::Array(items))) => items
+                    .iter_mut()
+                    .map(|item| take(item, inner).replace(['\r', '\n'], " "))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
                 _ => take(&mut value, pointer),
             });
         }
@@ -94,7 +97,8 @@ pub fn plain(value: &Value) -> String {
 
 /// A spreadsheet takes a cell that starts with an apostrophe for text.
 fn disarmed(cell: String) -> String {
-    let could_run = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let could_run =
+        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if could_run && !parse_json(&cell).is_ok_and(|value| value.is_number()) { format!("'{cell}") } else { cell }
 }
 

@@ -167,7 +167,8 @@ impl fmt::Display for Summary {
             _ => writeln!(out, "  {label:<13}{}", items.join(", ")),
         };
         if self.documents > 1 {
-            let mut speed = vec![format!("{:.2} documents/s, {:.0} tokens/s", self.documents_per_second, self.tokens_per_second)];
+            let mut speed =
+                vec![format!("{:.2} documents/s, {:.0} tokens/s", self.documents_per_second, self.tokens_per_second)];
             speed.extend((self.resumed > 0).then(|| format!("not counting {} done in an earlier run", self.resumed)));
             list("Speed:", speed)?;
             list("Failures:", self.failures.iter().map(|(kind, count)| format!("{count} {kind}")).collect())?;
