@@ -24,7 +24,8 @@ def tiny_job(binary: Path, folder: Path, rows: int, schema: str) -> list[str]:
 def kills(binary: Path, folder: Path) -> None:
     """Each job is stopped once, at a random moment, and then run again."""
     job, chance, identical = tiny_job(binary, folder, 400, "urgent bool, size S|M|L"), random.Random(1), 0
-    endings, summary, kept = (".jsonl", ".csv"), folder / "summary.json", []
+    endings, summary = (".jsonl", ".csv"), folder / "summary.json"
+    kept: list[int] = []
     seconds = min(measure.run([*job, "-o", folder / f"whole{end}"], None).seconds for end in endings)
     while len(kept) < KILLS:
         out = folder / f"{chance.random()}{endings[len(kept) % 2]}"

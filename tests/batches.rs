@@ -70,6 +70,8 @@ fn each_format_gives_its_text_with_rows_whole_and_names_what_it_left() {
         "From: Zoë Müller <zoe@example.org>\nTo: orders@example.com, Ada <ada@example.com>\n\
         Date: Wed, 17 Jun 2026 09:30:00 +0200\nSubject: Order № 5083\n\nPlease send:\nCopy paper\t€87.60"
     );
+    let returns = String::from_utf8(sample("order.eml")).unwrap().replace('\n', "\r");
+    assert_eq!(read("a.eml", returns.as_bytes()).0, text);
     assert_eq!(warnings, json!(["the attachment \"terms.pdf\" was not read"]));
 
     for (name, file) in [("a.docx", "invoice.docx"), ("no-ending", "invoice.pdf")] {
@@ -109,6 +111,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
         ("b.jsonl", "[\n  {\n    \"Text\": \"Zoë’s\\n€5\"\n  }\n]\n"),
         ("a.csv", "Parcels, north, 2026\n\nID,TEXT\n1,\"Zoë’s\n€5\"\n,\nID,TEXT\n"),
         ("b.csv", "sep=;\ntext;id\n\"Zoë’s\n€5\";1\n"),
+        ("c.csv", "text, id\n\"Zoë’s\n€5\", 1\n"),
         ("a.html", "<p>Zoë’s<p>€5"),
     ];
     let savings: [fn(&str) -> Vec<u8>; 5] = [
@@ -122,7 +125,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
     for (name, text) in files {
         savings.iter().enumerate().for_each(|(way, save)| folder.write(&format!("{way}{name}"), save(text)));
     }
-    assert_eq!(folder.extract(&[".", "--with-text"]).column("/text"), json!(vec!["Zoë’s\n€5"; 30]));
+    assert_eq!(folder.extract(&[".", "--with-text"]).column("/text"), json!(vec!["Zoë’s\n€5"; 35]));
 }
 
 #[test]
@@ -130,6 +133,8 @@ fn an_ambiguous_table_names_the_option_that_settles_it() {
     let folder = Folder::with(&[("one.csv", b"text\nred, green\n"), ("two.csv", b"Text,TEXT\na,b\n")]);
     assert!(folder.extract(&["one.csv"]).out.contains("--separator"));
     assert_eq!(folder.extract(&["one.csv", "--separator", ";", "--with-text"]).column("/text"), json!(["red, green"]));
+    folder.write("typed.csv", "id, text\n1, red\n2, \"green\"\n");
+    assert_eq!(folder.extract(&["typed.csv", "--with-text"]).column("/text"), json!(["red", null]));
     assert!(folder.extract(&["two.csv"]).out.contains("several columns"));
     assert_eq!(folder.extract(&["two.csv", "--text-field", "TEXT", "--with-text"]).column("/text"), json!(["b"]));
     assert!(folder.extract(&["one.csv", "--carry", "price"]).out.contains("no column is headed \\\"price"));

@@ -2,12 +2,12 @@
 
 use super::html;
 use super::rich::Content;
-use crate::cli::inputs::MAX_DOCUMENT_BYTES;
+use crate::cli::inputs::{LineFeeds, MAX_DOCUMENT_BYTES};
 use anyhow::{Context, Result, ensure};
 use mail_parser::{Addr, Address, MessageParser, MessagePart, MimeHeaders};
 
 pub fn read(bytes: &[u8]) -> Result<Content> {
-    let bytes = formwork::read_bytes(formwork::decoded(bytes), MAX_DOCUMENT_BYTES)?;
+    let bytes = formwork::read_bytes(LineFeeds::new(formwork::decoded(bytes)), MAX_DOCUMENT_BYTES)?;
     let mail = MessageParser::default().parse(bytes.trim_ascii_start()).context("it is not an e-mail")?;
     let headers = [
         ("From", mail.from().map(people)),
@@ -23,7 +23,7 @@ pub fn read(bytes: &[u8]) -> Result<Content> {
     // The two should say the same, but a plain part may only say to look at the other.
     let body = if rich.len() > 2 * plain.len() { rich } else { plain };
     let mut unread: Vec<_> = mail.attachments().map(unread_attachment).collect();
-    if mail.parts.iter().any(|part| part.is_encoding_problem) {
+    if body.contains(char::REPLACEMENT_CHARACTER) || mail.parts.iter().any(|part| part.is_encoding_problem) {
         unread.push("the mail is cut off or wrongly encoded, so a part of it may be missing".into());
     }
     Ok(Content { text: format!("{head}\n{}", body.trim()), unread })

@@ -38,6 +38,13 @@ fn texts(row: &ByteRecord) -> Result<Vec<String>, String> {
     row.iter().map(|cell| Ok(formwork::text_of(cell)?.into_owned())).collect()
 }
 
+fn unpadded(row: &ByteRecord) -> Result<Vec<String>, String> {
+    if row.iter().any(|cell| cell.starts_with(b" \"")) {
+        return Err("a space stands before a cell's opening quotation mark, so it is unclear where the cell ends".into());
+    }
+    texts(&row.iter().map(|cell| cell.strip_prefix(b" ").unwrap_or(cell)).collect())
+}
+
 /// Which row is the header: the first that names the text, if it names the id too or only a narrower title lies above it.
 fn find_header(head: &[u8], separator: u8, text_name: &str, id_name: &str) -> Option<usize> {
     let rows: Vec<_> = reader(separator, head).into_byte_records().flatten().collect();
@@ -106,6 +113,11 @@ impl Table {
         Ok(self.ready.pop_front())
     }
 
+    /// Whether the table was typed with a space after each separator.
+    fn is_padded(&self) -> bool {
+        self.header.len() > 1 && self.header[1..].iter().all(|name| name.starts_with(' '))
+    }
+
     fn add(&mut self, line: u64, cells: ByteRecord) {
         let cells = match width(&cells) {
             0 => return,
@@ -114,6 +126,7 @@ impl Table {
                 "the row has more cells than the header; quote the cell that holds {:?}, or give the --separator",
                 char::from(self.separator)
             )),
+            _ if self.is_padded() => unpadded(&cells),
             _ => texts(&cells),
         };
         // Exports that were joined repeat their header.
