@@ -17,13 +17,15 @@ KILLS = 20
 
 def tiny_job(binary: Path, folder: Path, rows: int, schema: str) -> list[str]:
     source = folder / f"{rows}.jsonl"
-    source.write_text("".join(json.dumps({"id": row, "text": f"Parcel {row} is late"}) + "\n" for row in range(rows)))
+    # Row by row, since a child's peak memory starts at its parent's.
+    with source.open("w") as file:
+        file.writelines(json.dumps({"id": row, "text": f"Parcel {row} is late"}) + "\n" for row in range(rows))
     return [str(binary), "extract", "-m", "tiny", "-s", schema, str(source)]
 
 
 def kills(binary: Path, folder: Path) -> None:
     """Each job is stopped once, at a random moment, and then run again."""
-    job, chance, identical = tiny_job(binary, folder, 400, "urgent bool, size S|M|L"), random.Random(1), 0
+    job, chance, identical = tiny_job(binary, folder, 2000, "urgent bool, size S|M|L"), random.Random(1), 0
     endings, summary = (".jsonl", ".csv"), folder / "summary.json"
     kept: list[int] = []
     seconds = min(measure.run([*job, "-o", folder / f"whole{end}"], None).seconds for end in endings)
@@ -38,7 +40,7 @@ def kills(binary: Path, folder: Path) -> None:
         subprocess.run([*job, "-o", out, "--summary", summary], stderr=subprocess.DEVNULL, check=True)
         kept.append(json.loads(summary.read_text())["resumed"])
         identical += out.read_bytes() == (folder / f"whole{out.suffix}").read_bytes()
-    print(f"{identical} of {KILLS} killed jobs ended byte-identical; of 400 documents they kept {sorted(kept)}")
+    print(f"{identical} of {KILLS} killed jobs ended byte-identical; of 2000 documents they kept {sorted(kept)}")
 
 
 def memory(binary: Path, folder: Path) -> None:

@@ -227,6 +227,7 @@ fn failures_are_retried_alone() {
     let folder = Folder::with(&[("a.txt", b"Short."), ("b.txt", "Long. ".repeat(400).as_bytes())]);
     let first = ["a.txt", "b.txt", "-o", "out.jsonl", "--token-budget", "600"];
     assert_eq!(job(&folder, &first).1["failures"], json!({"budget_exceeded": 1}));
+    assert_refused(folder.extract(&["b.txt", "-o", "out.jsonl", "--retry-failed"]), "the job's 2 documents");
     let (run, summary) = job(&folder, &[&first[..4], &["--retry-failed"]].concat());
     assert_eq!((run.status, &summary["resumed"], &summary["succeeded"]), (0, &json!(1), &json!(2)));
     assert_eq!(Run { out: folder.read("out.jsonl"), ..run }.column("/retried_with"), json!([null, "tiny"]));

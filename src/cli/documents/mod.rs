@@ -88,10 +88,7 @@ impl Reading {
         outcome.unwrap_or_else(|error| take(Document::new(&*input.name, Err(input.unreadable(error)))))
     }
 
-    pub fn count(&self, input: &Input) -> u64 {
-        if !input.layout.has_rows() {
-            return 1;
-        }
+    pub fn count_rows(&self, input: &Input) -> u64 {
         let mut rows = 0;
         let _ = self.read(input, &mut |_| {
             rows += 1;

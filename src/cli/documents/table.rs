@@ -40,7 +40,9 @@ fn texts(row: &ByteRecord) -> Result<Vec<String>, String> {
 
 fn unpadded(row: &ByteRecord) -> Result<Vec<String>, String> {
     if row.iter().any(|cell| cell.starts_with(b" \"")) {
-        return Err("a space stands before a cell's opening quotation mark, so it is unclear where the cell ends".into());
+        return Err(
+            "a space stands before a cell's opening quotation mark, so it is unclear where the cell ends".into()
+        );
     }
     texts(&row.iter().map(|cell| cell.strip_prefix(b" ").unwrap_or(cell)).collect())
 }

@@ -63,6 +63,8 @@ struct Earlier {
     /// The method and the offset of a retry that did not finish.
     open_retry: Option<(Value, u64)>,
     was_retried: bool,
+    /// How many the job had when it last finished.
+    documents: Option<u64>,
 }
 
 pub fn path_beside(output: &Path) -> Option<PathBuf> {
@@ -102,6 +104,7 @@ impl Earlier {
             }
             if entry.get("document").is_none() {
                 earlier.finished = entry.get("finished").cloned();
+                earlier.documents = entry["documents"].as_u64().or(earlier.documents);
                 earlier.open_retry.take_if(|_| earlier.finished.is_some());
             }
             earlier.length += length;
@@ -202,8 +205,12 @@ impl Journal {
         key(document).map_or(Ok(()), |document| self.append(&Entry { document, result, rejects, fields }))
     }
 
-    pub fn finish(&mut self) -> Result<()> {
-        self.append(&json!({"finished": hash_of(&self.output)?}))
+    pub fn documents(&self) -> Option<u64> {
+        self.earlier.documents
+    }
+
+    pub fn finish(&mut self, documents: u64) -> Result<()> {
+        self.append(&json!({"finished": hash_of(&self.output)?, "documents": documents}))
     }
 
     fn append(&mut self, entry: &impl serde::Serialize) -> Result<()> {

@@ -11,7 +11,7 @@ use super::documents::{Document, Reading};
 use super::inputs::{Input, Inputs};
 use super::models::ModelArgs;
 use super::task::TaskArgs;
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use formwork::{Extractor, ModelOptions, Outline, Task};
 use journal::Job;
 use record::Record;
@@ -52,7 +52,7 @@ pub struct Extract {
 fn rate(text: &str) -> Result<f64> {
     let rate =
         text.strip_suffix('%').map_or(text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0))?;
-    anyhow::ensure!((0.0..=1.0).contains(&rate), "it must be from 0 to 1, or from 0% to 100%");
+    ensure!((0.0..=1.0).contains(&rate), "it must be from 0 to 1, or from 0% to 100%");
     Ok(rate)
 }
 
@@ -66,6 +66,11 @@ impl Extract {
         let mut tally = Tally::start();
         let (job, outline) = (|| self.job(&options), Outline::of(task.schema())?);
         let mut results = Results::open(&self.results, job, outline, &self.reading.carry, self.is_one_document()?)?;
+        if let Some(before) = results.documents_to_keep
+            && let Some(now) = self.counter()?().filter(|&now| now < before)
+        {
+            bail!("--retry-failed needs the job's {before} documents, and has {now}; add --update to drop the others");
+        }
         let mut extractor = tally.time_model(|| self.extractor(task, &options))?;
         results.begin()?;
         tally.show_progress(self.counter()?);
@@ -150,10 +155,15 @@ impl Extract {
         Ok(at_least + usize::from(self.text.is_some()) == 1)
     }
 
+    /// Counts the documents, unless some are rows on a pipe.
     fn counter(&self) -> Result<impl FnOnce() -> Option<u64> + Send + use<>> {
         let (files, reading) = (self.files()?, self.reading.clone());
         let (are_stored, given) = (self.inputs.are_stored(), u64::from(self.text.is_some()));
-        Ok(move || are_stored.then(|| given + files.map(|input| reading.count(&input)).sum::<u64>()))
+        let count = move |input: Input| match input.layout.has_rows() {
+            true => are_stored.then(|| reading.count_rows(&input)),
+            false => Some(1),
+        };
+        Ok(move || Some(given + files.map(count).sum::<Option<u64>>()?))
     }
 
     /// Reads on a thread of its own, a little ahead of the model.

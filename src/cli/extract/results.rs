@@ -70,6 +70,8 @@ pub struct Results {
     with_text: bool,
     outline: Outline,
     pub journal: Option<Journal>,
+    /// How many documents a retry must be given, or it would drop rows unasked.
+    pub documents_to_keep: Option<u64>,
     /// Without one, results go to standard output.
     output: Option<OutputFile>,
     review: Option<OutputFile>,
@@ -111,6 +113,10 @@ impl Results {
             form,
             with_text: args.with_text,
             outline,
+            documents_to_keep: journal
+                .as_ref()
+                .and_then(Journal::documents)
+                .filter(|_| args.retry_failed && !args.update),
             journal,
             output,
             review: args.review.as_ref().map(beside).transpose()?,
@@ -164,7 +170,7 @@ impl Results {
     pub fn finish(mut self, summary: &Summary) -> Result<()> {
         self.drop_rests()?;
         self.summary.iter_mut().try_for_each(|file| file.write_all((json_line(summary) + "\n").as_bytes()))?;
-        self.journal.iter_mut().try_for_each(Journal::finish)
+        self.journal.iter_mut().try_for_each(|journal| journal.finish(summary.documents))
     }
 
     fn drop_rests(&mut self) -> std::io::Result<()> {

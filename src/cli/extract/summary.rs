@@ -17,7 +17,7 @@ const FIELDS_COUNTED: usize = 1000;
 /// The counts are those of the whole job, and the times and speeds those of this run.
 #[derive(Default, Serialize)]
 pub struct Summary {
-    documents: u64,
+    pub documents: u64,
     succeeded: u64,
     pub failed: u64,
     /// By `kind`, or by `reason` where there is none.
