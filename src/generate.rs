@@ -36,6 +36,44 @@ pub struct Halt {
     pub(crate) said: Option<serde_json::Value>,
 }
 
+/// Knows the document, and so which ways of going on a masked reply should prefer.
+pub(crate) trait Guide: Send {
+    /// What it would mean to write this piece next.
+    fn lean(&mut self, piece: &[u8]) -> Lean;
+    fn read(&mut self, piece: &[u8]);
+    fn fork(&self) -> Box<dyn Guide>;
+}
+
+/// A [`Guide`]'s view of one piece. Its figures are added to logarithms of probabilities.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Lean {
+    /// Counts in the choice among pieces. Minus infinity forbids this one.
+    pub favour: f32,
+    /// Counts only against the value as a whole, so it can turn the value into null but never into another.
+    pub doubt: f32,
+    /// Set if the piece begins a value or a row that the reply could do without.
+    pub venture: Option<Venture>,
+    /// Whether enough is known of the latest venture after this piece.
+    pub settles: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Venture {
+    /// Tells one from another, as several pieces may begin the same.
+    pub id: usize,
+    /// Whether doing without it means that the document fails.
+    pub required: bool,
+    /// Whether its first piece says enough.
+    pub decided: bool,
+}
+
+/// How likely the model found a piece of its reply.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Likelihood {
+    pub bytes: std::ops::Range<usize>,
+    pub log_probability: f32,
+}
+
 #[non_exhaustive]
 pub struct Request {
     /// The same for all attempts at one document, so that a repair can continue from its cache.
@@ -47,6 +85,7 @@ pub struct Request {
     /// The schema to mask the reply with, if any.
     pub constraint: Option<Schema>,
     pub watch: Option<Watch>,
+    pub(crate) guide: Option<Box<dyn Guide>>,
     /// Zero is greedy.
     pub temperature: f32,
     pub seed: u64,
@@ -112,11 +151,20 @@ pub struct Reply {
     pub usage: Usage,
     /// How long the request was queued, which does not count against a deadline.
     pub waited: Duration,
+    /// For each piece that the model chose, in order, if the generator knows.
+    pub likelihoods: Vec<Likelihood>,
 }
 
 impl Reply {
     pub fn new(conversation: u64, text: impl Into<String>, finish: Finish) -> Self {
-        Self { conversation, text: text.into(), finish, usage: Usage::default(), waited: Duration::ZERO }
+        Self {
+            conversation,
+            text: text.into(),
+            finish,
+            usage: Usage::default(),
+            waited: Duration::ZERO,
+            likelihoods: Vec::new(),
+        }
     }
 }
 

@@ -18,6 +18,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(not(feature = "model"), allow(dead_code))]
 
+mod evidence;
 mod extract;
 mod fault;
 pub mod generate;
@@ -25,6 +26,7 @@ mod json;
 mod outline;
 mod recover;
 mod schema;
+mod score;
 pub mod testing;
 
 #[cfg(feature = "model")]
@@ -44,6 +46,7 @@ mod store;
 #[cfg(feature = "model")]
 mod text;
 
+pub use evidence::DateOrder;
 pub use extract::{
     Clock, Example, Extraction, Extractor, Failure, Options, Outcome, Reason, RejectedReply, Task, TaskError,
 };
@@ -53,6 +56,7 @@ pub use json::{Path, inline as json_line, parse_value as parse_json};
 #[doc(hidden)]
 pub use outline::Outline;
 pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};
+pub use score::{Mistake, Score, Tally};
 #[cfg(feature = "model")]
 pub use {
     grammar::Acceptor,

@@ -116,11 +116,11 @@ fn what_cannot_run_exits_with_2_and_names_the_cause() {
 }
 
 #[test]
-fn a_document_past_the_context_fails_with_its_length_and_the_limit() {
+fn a_context_without_room_for_a_piece_fails_with_the_length_and_the_limit() {
     let case = common::document_case("longer-than-context");
-    let run = Folder::with(&[]).extract(&["--context", "512", "--text", case["text"].as_str().unwrap()]);
+    let run = Folder::with(&[]).extract(&["--context", "150", "--text", case["text"].as_str().unwrap()]);
     assert_eq!((run.status, run.column("/error/reason")), (1, json!(["bad_input"])));
-    assert!(run.out.contains("the prompt has 3") && run.out.contains("the context holds 512"), "{}", run.out);
+    assert!(run.out.contains("the prompt has ") && run.out.contains("the context holds 150"), "{}", run.out);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "model")]
 mod documents;
+mod eval;
 #[cfg(feature = "model")]
 mod extract;
 #[cfg_attr(not(feature = "model"), allow(dead_code))]
@@ -45,6 +46,11 @@ pub enum Command {
     Extract(Box<extract::Extract>),
     /// Validate JSON, or raw model replies, with no model
     Validate(validate::Validate),
+    /// Score results against gold records
+    #[command(
+        after_help = "Example:\n  formwork extract --schema s.json solved.jsonl | formwork eval --schema s.json --gold solved.jsonl"
+    )]
+    Eval(eval::Eval),
     /// Inspect a schema
     #[command(subcommand)]
     Schema(schema::SchemaCommand),
@@ -67,6 +73,7 @@ impl Command {
             #[cfg(feature = "model")]
             Self::Extract(command) => command.run(),
             Self::Validate(command) => command.run(),
+            Self::Eval(command) => command.run(),
             Self::Schema(command) => command.run(),
             #[cfg(feature = "model")]
             Self::Models(command) => command.run(),

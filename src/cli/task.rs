@@ -3,7 +3,7 @@
 use super::inputs::read_file;
 use super::schema::{SchemaArgs, pair};
 use anyhow::{Context, Result};
-use formwork::{Example, Options, ReadySchema, Schema, Task};
+use formwork::{DateOrder, Example, Options, ReadySchema, Schema, Task};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,6 +21,8 @@ pub struct TaskArgs {
     examples: Option<PathBuf>,
     #[command(flatten)]
     limits: LoopArgs,
+    #[command(flatten)]
+    evidence: EvidenceArgs,
     #[command(flatten)]
     schema_options: SchemaArgs,
 }
@@ -53,6 +55,30 @@ struct LoopArgs {
     deadline: Option<Duration>,
 }
 
+#[derive(clap::Args, serde::Serialize)]
+#[command(next_help_heading = "Evidence and long documents")]
+struct EvidenceArgs {
+    /// How to read 03/04/2026 in a document that does not settle it
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+    /// Add the model's probability of each value to the result
+    #[arg(long)]
+    confidence: bool,
+    /// Let the model make values up: none needs evidence, and no document is split
+    #[arg(long)]
+    no_grounding: bool,
+    /// The size of the pieces that a long document is read in [default: 6000]
+    #[arg(long, value_name = "BYTES")]
+    piece_bytes: Option<usize>,
+    /// Refuse a document with more text than this [default: 5]
+    #[arg(long, value_name = "MB")]
+    max_document_mb: Option<usize>,
+}
+
+fn text(path: &Option<PathBuf>) -> Result<Option<String>> {
+    path.as_deref().map(read_file).transpose()
+}
+
 fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
@@ -64,18 +90,17 @@ impl TaskArgs {
 
     /// Stands for the schema, the rules, the examples and the loop's options, wherever their files lie.
     pub fn fingerprint(&self) -> Result<String> {
-        let text = |path: &Option<PathBuf>| path.as_deref().map(read_file).transpose();
-        let mut limits = json!(self.limits);
+        let mut options = [json!(self.limits), json!(self.evidence)];
         // An option that a later version adds leaves the fingerprint as it was, unless it is used.
-        limits.as_object_mut().expect("a struct").retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
-        Ok(json!([self.schema()?.identity(), text(&self.schema_options.rules)?, text(&self.examples)?, limits])
-            .to_string())
+        for group in options.iter_mut().filter_map(Value::as_object_mut) {
+            group.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
+        }
+        Ok(json!([self.schema_fingerprint()?, text(&self.examples)?, options]).to_string())
     }
 
     /// Stands for what is valid: the schema and the rules.
     pub fn schema_fingerprint(&self) -> Result<String> {
-        let rules = self.schema_options.rules.as_deref().map(read_file).transpose()?;
-        Ok(json!([self.schema()?.identity(), rules]).to_string())
+        Ok(json!([self.schema()?.identity(), text(&self.schema_options.rules)?]).to_string())
     }
 
     fn schema(&self) -> Result<Schema> {
@@ -101,6 +126,7 @@ impl TaskArgs {
         if !no_mask {
             formwork::Acceptor::new(&schema)?;
         }
+        let (evidence, default) = (&self.evidence, Options::default());
         let options = Options {
             max_attempts,
             temperature,
@@ -109,6 +135,13 @@ impl TaskArgs {
             max_reply_tokens: max_tokens,
             token_budget,
             deadline,
+            grounded: !evidence.no_grounding,
+            date_order: evidence.date_order,
+            confidence: evidence.confidence,
+            piece_bytes: evidence.piece_bytes.unwrap_or(default.piece_bytes),
+            max_document_bytes: evidence
+                .max_document_mb
+                .map_or(default.max_document_bytes, |size| size.saturating_mul(1_000_000)),
         };
         Ok(Task::new(schema, &examples, options)?)
     }

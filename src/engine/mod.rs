@@ -2,6 +2,7 @@
 //!
 //! Everything here changes only when a token is computed, never which token it is.
 
+mod chooser;
 mod draft;
 mod opening;
 mod sampler;

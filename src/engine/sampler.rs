@@ -5,9 +5,38 @@ use llguidance::toktrie::SimpleVob;
 
 /// Up to this many allowed tokens, computing only their logits is cheaper than computing all.
 const FEW_TOKENS: usize = 400;
+/// Where more are allowed, only this many of the likeliest take part in a choice.
+const SHORTLIST: usize = 40;
 
 pub fn wanted(mask: Option<&SimpleVob>) -> Wanted {
     mask.filter(|mask| mask.num_set() <= FEW_TOKENS).map_or(Wanted::All, |mask| Wanted::Only(mask.to_list()))
+}
+
+/// The tokens that take part in a choice, likeliest first, with the logarithms of their shares.
+pub fn shortlist(
+    logits: &[f32],
+    wanted: &Wanted,
+    mask: Option<&SimpleVob>,
+    is_token: impl Fn(u32) -> bool,
+) -> Vec<(u32, f32)> {
+    let length = if mask.is_some_and(|mask| mask.num_set() <= FEW_TOKENS) { FEW_TOKENS } else { SHORTLIST };
+    let (mut best, mut least) = (Vec::<(u32, f32)>::new(), f32::NEG_INFINITY);
+    for (index, &logit) in logits.iter().enumerate().filter(|(_, logit)| logit.is_finite()) {
+        let token = if let Wanted::Only(tokens) = wanted { tokens[index] } else { index as u32 };
+        if logit > least && is_token(token) && mask.is_none_or(|mask| mask.is_allowed(token)) {
+            best.insert(best.partition_point(|&(_, other)| other >= logit), (token, logit));
+            best.truncate(length);
+            least = best.get(length - 1).map_or(least, |&(_, logit)| logit);
+        }
+    }
+    let total = log_sum(best.iter().map(|&(_, logit)| logit));
+    best.into_iter().map(|(token, logit)| (token, logit - total)).collect()
+}
+
+/// The logarithm of a sum, from those of its terms.
+pub fn log_sum(terms: impl Iterator<Item = f32> + Clone) -> f32 {
+    let top = terms.clone().fold(f32::NEG_INFINITY, f32::max);
+    if top.is_finite() { top + terms.map(|term| (term - top).exp()).sum::<f32>().ln() } else { top }
 }
 
 pub struct Sampler {
@@ -20,35 +49,17 @@ impl Sampler {
         Self { temperature, random: fastrand::Rng::with_seed(seed) }
     }
 
-    /// `None` if no allowed token has a finite logit.
-    pub fn pick(&mut self, logits: &[f32], wanted: &Wanted, allowed: impl Fn(u32) -> bool) -> Option<u32> {
-        match wanted {
-            Wanted::All => self.pick_among((0..).zip(logits.iter().copied()), allowed),
-            Wanted::Only(tokens) => self.pick_among(tokens.iter().copied().zip(logits.iter().copied()), allowed),
-        }
+    pub fn is_greedy(&self) -> bool {
+        self.temperature == 0.0
     }
 
-    fn pick_among(
-        &mut self,
-        candidates: impl Iterator<Item = (u32, f32)> + Clone,
-        allowed: impl Fn(u32) -> bool,
-    ) -> Option<u32> {
-        let (mut best, mut top) = (None, f32::NEG_INFINITY);
-        for (token, logit) in candidates.clone() {
-            if logit > top && allowed(token) {
-                (best, top) = (Some(token), logit);
-            }
-        }
-        if self.temperature == 0.0 {
-            return best;
-        }
-        let weight = |(token, logit): (u32, f32)| (token, f64::from(((logit - top) / self.temperature).exp()));
-        let weights: Vec<_> = candidates.filter(|&(token, _)| allowed(token)).map(weight).collect();
-        let mut left = self.random.f64() * weights.iter().map(|(_, weight)| weight).sum::<f64>();
-        let drawn = weights.iter().find(|(_, weight)| {
-            left -= weight;
-            left < 0.0
-        });
-        drawn.map(|&(token, _)| token).or(best)
+    /// The index of one of the scores, or `None` if none is finite.
+    pub fn pick(&mut self, scores: impl Iterator<Item = f32>) -> Option<usize> {
+        // The best score after Gumbel noise is a draw from the softmax.
+        let mut noise =
+            || if self.temperature == 0.0 { 0.0 } else { -self.temperature * (-self.random.f64().ln()).ln() as f32 };
+        let noisy =
+            scores.enumerate().filter(|(_, score)| score.is_finite()).map(|(index, score)| (index, score + noise()));
+        noisy.reduce(|best, next| if next.1 > best.1 { next } else { best }).map(|(index, _)| index)
     }
 }

@@ -1,13 +1,14 @@
 //! One request on its way: its tokens, how many of them are cached, and its place in the grammar.
 
+use super::chooser::{Choice, Chooser, Chosen};
 use super::draft::{self, Drafter};
 use super::failed;
 use super::sampler::{self, Sampler};
-use crate::generate::{Finish, Reply, Request, Usage};
+use crate::generate::{Finish, Likelihood, Reply, Request, Usage};
 use crate::grammar::Writer;
 use crate::lm::{Cache, Feed, Wanted};
 use crate::text::Prompter;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use llguidance::toktrie::SimpleVob;
 use std::time::{Duration, Instant};
 
@@ -34,10 +35,23 @@ pub struct Sequence<State> {
     prompt_length: usize,
     max_length: usize,
     writer: Option<Writer>,
-    sampler: Sampler,
+    chooser: Chooser,
+    /// Where the reply was before the latest venture.
+    bookmark: Option<Bookmark>,
+    /// The next mask, if the guide had to narrow it because it forbade all the likeliest tokens.
+    narrowed: Option<SimpleVob>,
     reply: Vec<u8>,
+    /// How much of the reply the watch has seen. It sees nothing that may be taken back.
+    watched: usize,
+    likelihoods: Vec<Likelihood>,
     finish: Option<Finish>,
     plan: Plan,
+}
+
+struct Bookmark {
+    tokens: usize,
+    reply_bytes: usize,
+    writer: Option<Writer>,
 }
 
 /// This pass's part of a sequence.
@@ -54,7 +68,7 @@ struct Plan {
 impl<State> Sequence<State> {
     #[allow(clippy::too_many_arguments)]
     pub fn new(
-        request: Request,
+        mut request: Request,
         waited: Duration,
         prompt: Vec<u32>,
         past: Past<State>,
@@ -79,8 +93,12 @@ impl<State> Sequence<State> {
                 .min(request.token_budget.unwrap_or(usize::MAX)),
             tokens: prompt,
             writer,
-            sampler: Sampler::new(request.temperature, request.seed),
+            chooser: Chooser::new(Sampler::new(request.temperature, request.seed), request.guide.take()),
+            bookmark: None,
+            narrowed: None,
             reply: Vec::new(),
+            watched: 0,
+            likelihoods: Vec::new(),
             finish: None,
             plan: Plan::default(),
             request,
@@ -143,7 +161,7 @@ impl<State> Sequence<State> {
     }
 
     fn mask(&mut self) -> Result<Option<SimpleVob>> {
-        self.writer.as_mut().map(Writer::mask).transpose()
+        self.narrowed.take().map(Ok).or_else(|| self.writer.as_mut().map(Writer::mask)).transpose()
     }
 
     pub fn feed(&mut self) -> Option<Feed<'_, State>> {
@@ -157,57 +175,104 @@ impl<State> Sequence<State> {
     /// Takes this sequence's logits, and samples for as long as the draft turns out right.
     pub fn advance(&mut self, logits: &mut impl Iterator<Item = Vec<f32>>, drafter: &mut Drafter, prompter: &Prompter) {
         let Plan { first_position, tokens: fed, outputs, mut mask } = std::mem::take(&mut self.plan);
+        let mut on_course = true;
         for ((index, wanted), logits) in outputs.iter().zip(logits) {
-            if !self.is_finished() && self.tokens[first_position..] == fed[..=*index] {
+            on_course = on_course && !self.is_finished() && self.tokens[first_position..] == fed[..=*index];
+            if on_course {
+                let guess = draft::guess(&self.tokens, self.shared_length);
                 match self.choose(&logits, wanted, mask.take(), prompter) {
-                    Ok(token) => {
-                        draft::guess(&self.tokens, self.shared_length)
-                            .into_iter()
-                            .for_each(|guess| drafter.learn(guess, token));
-                        self.write(Some(token), prompter);
-                    }
+                    Ok(Some(token)) => guess.into_iter().for_each(|guess| drafter.learn(guess, token)),
+                    Ok(None) => on_course = false,
                     Err(error) => self.end(failed(error)),
                 }
             }
         }
         if !outputs.is_empty() {
-            self.cache.length =
-                (first_position + common_length(&self.tokens[first_position..], &fed)).min(self.tokens.len() - 1);
+            let confirmed = common_length(self.tokens.get(first_position..).unwrap_or_default(), &fed);
+            self.cache.length = self.cache.length.min(first_position + confirmed).min(self.tokens.len() - 1);
         }
     }
 
-    fn choose(&mut self, logits: &[f32], wanted: &Wanted, mask: Option<SimpleVob>, prompter: &Prompter) -> Result<u32> {
-        let token = match mask.map_or_else(|| self.mask(), |mask| Ok(Some(mask)))? {
-            Some(mask) => {
-                self.sampler.pick(logits, wanted, |token| (token as usize) < mask.len() && mask.is_allowed(token))
+    /// Returns the token that it appended, unless it took some back or must ask again.
+    fn choose(
+        &mut self,
+        logits: &[f32],
+        wanted: &Wanted,
+        mask: Option<SimpleVob>,
+        prompter: &Prompter,
+    ) -> Result<Option<u32>> {
+        let mask = mask.map_or_else(|| self.mask(), |mask| Ok(Some(mask)))?;
+        let shortlist = sampler::shortlist(logits, wanted, mask.as_ref(), |token| prompter.is_token(token));
+        ensure!(!shortlist.is_empty(), "the model gave no finite logit; its weights may be damaged");
+        let piece = |token| if prompter.is_stop(token) { b"\n" } else { prompter.bytes(token) };
+        let (chosen, appended) = match self.chooser.choose(&shortlist, piece) {
+            Choice::Write(chosen) => (chosen, true),
+            Choice::Venture(chosen) => {
+                self.bookmark = Some(Bookmark {
+                    tokens: self.tokens.len(),
+                    reply_bytes: self.reply.len(),
+                    writer: self.writer.clone(),
+                });
+                (chosen, true)
             }
-            None => self.sampler.pick(logits, wanted, |token| prompter.is_token(token)),
+            Choice::Retreat(chosen) => {
+                self.go_back();
+                (chosen, false)
+            }
+            Choice::Stuck => {
+                let mut mask = mask.expect("only a masked reply has a guide");
+                mask.to_list()
+                    .into_iter()
+                    .for_each(|token| mask.set(token as usize, self.chooser.allows(piece(token))));
+                // What then strays from the document is rejected with the rest of the reply.
+                if mask.is_zero() {
+                    self.chooser.drop_guide()
+                } else {
+                    self.narrowed = Some(mask)
+                }
+                return Ok(None);
+            }
         };
-        let token = token.context("the model gave no finite logit; its weights may be damaged")?;
-        if let Some(writer) = self.writer.as_mut().filter(|_| !prompter.is_stop(token)) {
-            ensure!(writer.accept(token)?, "the grammar refused a token of its own mask");
+        if let Some(writer) = self.writer.as_mut().filter(|_| !prompter.is_stop(chosen.token)) {
+            ensure!(writer.accept(chosen.token)?, "the grammar refused a token of its own mask");
         }
-        Ok(token)
+        self.write(Some(chosen), prompter);
+        Ok(appended.then_some(chosen.token))
+    }
+
+    fn go_back(&mut self) {
+        let Bookmark { tokens, reply_bytes, writer } = self.bookmark.take().expect("a retreat follows a venture");
+        self.tokens.truncate(tokens);
+        self.cache.length = self.cache.length.min(tokens);
+        self.reply.truncate(reply_bytes);
+        self.likelihoods.truncate(self.likelihoods.partition_point(|chosen| chosen.bytes.start < reply_bytes));
+        self.writer = writer;
     }
 
     /// Appends the chosen token and those that it forces.
-    fn write(&mut self, chosen: Option<u32>, prompter: &Prompter) {
-        if chosen.is_some_and(|token| prompter.is_stop(token)) {
-            return self.end(Finish::Stop);
+    fn write(&mut self, chosen: Option<Chosen>, prompter: &Prompter) {
+        if let Some(Chosen { token, log_probability }) = chosen {
+            if prompter.is_stop(token) {
+                return self.end(Finish::Stop);
+            }
+            let bytes = self.reply.len()..self.reply.len() + prompter.bytes(token).len();
+            self.likelihoods.push(Likelihood { bytes, log_probability });
         }
         let forced = self.writer.as_mut().map(Writer::take_forced).unwrap_or_default();
-        for token in chosen.into_iter().chain(forced) {
+        for token in chosen.map(|chosen| chosen.token).into_iter().chain(forced) {
             if self.tokens.len() >= self.max_length {
                 return self.end_at_limit();
             }
-            let piece = prompter.bytes(token);
             self.tokens.push(token);
-            self.reply.extend(piece);
-            if let Some(halt) = self.request.watch.as_mut().and_then(|watch| watch(piece)) {
-                return self.end(Finish::Halted(halt));
-            }
+            self.reply.extend(prompter.bytes(token));
+            self.chooser.read(prompter.bytes(token));
         }
-        if self.writer.as_ref().is_some_and(Writer::is_finished) {
+        let bookmark = self.bookmark.as_ref().filter(|_| self.chooser.is_unsettled());
+        let settled = bookmark.map_or(self.reply.len(), |bookmark| bookmark.reply_bytes);
+        let news = &self.reply[std::mem::replace(&mut self.watched, settled)..settled];
+        if let Some(halt) = self.request.watch.as_mut().and_then(|watch| watch(news)) {
+            self.end(Finish::Halted(halt));
+        } else if self.writer.as_ref().is_some_and(Writer::is_finished) {
             self.end(Finish::Stop);
         } else if self.tokens.len() >= self.max_length {
             self.end_at_limit();
@@ -226,6 +291,9 @@ impl<State> Sequence<State> {
             String::from_utf8_lossy(&self.reply),
             self.finish.expect("it is finished"),
         );
-        (Reply { usage, waited: self.waited, ..reply }, Past { tokens: self.tokens, cache: self.cache, own_positions })
+        (
+            Reply { usage, waited: self.waited, likelihoods: self.likelihoods, ..reply },
+            Past { tokens: self.tokens, cache: self.cache, own_positions },
+        )
     }
 }

@@ -267,3 +267,48 @@ fn characters_that_span_tokens_and_long_numbers_survive() {
     assert!(task.prompt("")[0].content.contains(r#"state ("geöffnet" | "保留")"#));
     assert_eq!(crate::json::inline(&run(task, &["抹茶ラテ 🍵"], &[reply], SETTINGS).0.remove(0).unwrap().value), reply);
 }
+
+fn copied(nullable: bool) -> Value {
+    json!({"type": if nullable { json!(["string", "null"]) } else { json!("string") }, "x-source": "copied"})
+}
+
+#[test]
+fn a_copied_field_is_a_passage_or_is_declined() {
+    let text = "Sent by HARBOUR ROPE WORKS (EAST) in 抹茶ラテ 🍵";
+    for (said, expected) in [("Harbour Rope Works, East", "HARBOUR ROPE WORKS (EAST"), ("茶ラテ 🍵", "茶ラテ 🍵")]
+    {
+        let found = one_field(copied(false), text, &[&format!("{said:?}")]).unwrap();
+        assert_eq!(
+            (found.value["x"].as_str().map(|text| text.trim_end_matches(')')), found.attempts),
+            (Some(expected), 1)
+        );
+    }
+    // The first letters are a passage's, so only going back can decline.
+    for invented in [r#""Harpoon Traders""#, r#""Zebra""#] {
+        assert_eq!(one_field(copied(true), text, &[invented]).unwrap().value, json!({"x": null}));
+        assert_eq!(one_field(copied(false), text, &[invented]).unwrap_err().kind, Some(Kind::Ungrounded));
+    }
+}
+
+#[test]
+fn a_list_ends_where_its_next_passage_would_be_invented() {
+    let found =
+        one_field(json!({"type": "array", "items": copied(false)}), "rope, pegs", &[r#"["rope", "pegs", "zebra"]"#])
+            .unwrap();
+    assert_eq!((found.value, found.warnings.len()), (json!({"x": ["rope", "pegs"]}), 0));
+}
+
+#[test]
+fn confidence_is_the_models_probability() {
+    let task = Task::new(
+        Schema::from_field_list("size S|M, fit A|B").unwrap(),
+        &[],
+        Options { confidence: true, ..Options::default() },
+    );
+    let found = run(task.unwrap(), &["text"], &[r#"{"size": "M", "fit": "?"}"#], SETTINGS).0.remove(0).unwrap();
+    assert!(
+        found.confidence["/size"] > 0.99 && (found.confidence["/fit"] - 0.5).abs() < 0.01,
+        "{:?}",
+        found.confidence
+    );
+}

@@ -1,20 +1,12 @@
-//! Holds a valid value against its document: where each part is stated, and whether a bound or a
-//! repair has bent it.
+//! Holds a valid value against its document, to see whether a bound or a repair has bent it.
 
-use super::dates;
-use super::document::{Document, Span};
+use crate::evidence::{Document, day_of};
 use crate::json::{Path, excerpt};
 use crate::schema::shape::{Shapes, TextShape, Variant};
 use crate::{Fault, Kind, Rejection};
 use jsonschema::json::cmp::equal;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
-
-#[derive(Default)]
-pub struct Checked {
-    pub evidence: Vec<(Path, Span)>,
-    pub notes: Vec<Fault>,
-}
 
 /// In a list whose items must be unique, drops an item that the model merely said again. A row
 /// whose figures the document does state that often is real, and stays for the validator to refuse.
@@ -45,15 +37,20 @@ fn times_figures_are_stated(row: &Value, document: &Document) -> usize {
     figures.map(|(_, figure)| document.places(figure).len()).filter(|&times| times > 0).min().unwrap_or(0)
 }
 
-/// `earlier` holds what the rejected attempts said.
-pub fn check(value: &mut Value, earlier: &[Value], shapes: &Shapes, document: &Document) -> Result<Checked, Rejection> {
-    let mut check = Check { document, checked: Checked::default(), faults: Vec::new(), uses: HashMap::new() };
+/// `earlier` holds what the rejected attempts said. Returns notes on what is doubtful or was changed.
+pub fn check(
+    value: &mut Value,
+    earlier: &[Value],
+    shapes: &Shapes,
+    document: &Document,
+) -> Result<Vec<Fault>, Rejection> {
+    let mut check = Check { document, notes: Vec::new(), faults: Vec::new() };
     let aligned: Vec<_> = earlier.iter().map(|old| align(old, value)).collect();
     shapes.walk_mut(shapes.root, value, &Path::default(), &mut |path, shape, variant, value| {
         let pointer = path.pointer();
         let before: Vec<_> = aligned.iter().filter_map(|earlier| earlier.pointer(&pointer)).collect();
         match (variant, &*value) {
-            _ if shape.inferred => {}
+            _ if shapes[shape].is_inferred() => {}
             (Variant::Text(text), _) => check.scalar(path, value, &before, Some(text)),
             (Variant::Number { bounds, .. }, _) => {
                 match before.iter().find(|old| fitted_to(bounds, old, value) && check.states(old)) {
@@ -62,8 +59,10 @@ pub fn check(value: &mut Value, earlier: &[Value], shapes: &Shapes, document: &D
                 }
             }
             (Variant::Record(record), _) => {
-                let emptied =
-                    record.fields.iter().filter(|field| value[&field.name].is_null() && !shapes[field.shape].inferred);
+                let emptied = record
+                    .fields
+                    .iter()
+                    .filter(|field| value[&field.name].is_null() && !shapes[field.shape].is_inferred());
                 for field in emptied {
                     before.iter().for_each(|before| check.emptied(&path.key(&field.name), &before[&field.name]));
                 }
@@ -78,17 +77,15 @@ pub fn check(value: &mut Value, earlier: &[Value], shapes: &Shapes, document: &D
     check.faults.dedup();
     Rejection::unless_empty(Kind::Ungrounded, check.faults)?;
     if let Some(first) = earlier.first() {
-        list_changes(&Path::default(), Some(first), Some(value), &mut check.checked.notes);
+        list_changes(&Path::default(), Some(first), Some(value), &mut check.notes);
     }
-    Ok(check.checked)
+    Ok(check.notes)
 }
 
 struct Check<'a> {
     document: &'a Document,
-    checked: Checked,
+    notes: Vec<Fault>,
     faults: Vec<Fault>,
-    /// How often each scalar has been given a place, so that identical rows get one each.
-    uses: HashMap<Value, usize>,
 }
 
 impl Check<'_> {
@@ -115,7 +112,7 @@ impl Check<'_> {
 
     fn scalar(&mut self, path: &Path, value: &Value, before: &[&Value], shape: Option<&TextShape>) {
         let document = self.document;
-        let mut places = document.places(value);
+        let places = document.places(value);
         let bounded =
             shape.filter(|shape| !shape.is_calendar() && (shape.pattern.is_some() || shape.max_length.is_some()));
         if bounded.zip(value.as_str()).is_some_and(|(shape, text)| self.clips_a_code(text, shape, before)) {
@@ -131,23 +128,8 @@ impl Check<'_> {
         };
         let swapped = |old: &Value| clipped(old) || (places.is_empty() && !respelt(old, value));
         if let Some(old) = before.iter().find(|old| swapped(old) && self.states(old)) {
-            return self.refuse_swap(path, old, value);
+            self.refuse_swap(path, old, value);
         }
-
-        let exact = |span: &Span| value.as_str().is_none_or(|text| document.text[span.clone()] == *text);
-        if places.iter().any(exact) {
-            places.retain(exact);
-        }
-        let uses = self.uses.entry(value.clone()).or_default();
-        match places.get(*uses).or(places.first()) {
-            Some(span) => self.checked.evidence.push((path.clone(), span.clone())),
-            None if value == "" => {}
-            None => self
-                .checked
-                .notes
-                .push(Fault::new(path.clone(), format!("{} has no evidence in the text", excerpt(value)))),
-        }
-        *uses += 1;
     }
 
     /// Whether a string fits its pattern or its length only by being a piece of a longer code.
@@ -155,7 +137,7 @@ impl Check<'_> {
         let at_a_bound = shape.pattern.is_some() || shape.max_length == Some(text.chars().count() as u64);
         // A short or wordlike value, such as a country code, turns up inside words by chance.
         let looks_like_code =
-            text.len() > 2 && text.contains(|character: char| character.is_ascii_digit()) && !dates::is_iso(text);
+            text.len() > 2 && text.contains(|character: char| character.is_ascii_digit()) && day_of(text).is_none();
         let cut_from_earlier =
             before.iter().filter_map(|old| old.as_str()).any(|old| old != text && old.contains(text));
         let fragments = if at_a_bound && (looks_like_code || cut_from_earlier) {
@@ -173,7 +155,7 @@ impl Check<'_> {
         for (row, count) in copies.into_iter().filter(|&(_, count)| count > 1) {
             if (1..count).contains(&times_figures_are_stated(row, self.document)) {
                 let message = format!("{} is listed {count} times, more often than the text states it", excerpt(row));
-                self.checked.notes.push(Fault::new(path.clone(), message));
+                self.notes.push(Fault::new(path.clone(), message));
             }
         }
     }

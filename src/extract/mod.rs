@@ -1,13 +1,21 @@
 //! The loop: it hands each document's requests to a generator, and the replies back, until the
 //! document has a valid value or a typed failure.
 
-mod dates;
-mod document;
+mod confidence;
+mod cursor;
 mod faithful;
-mod figures;
+mod form;
+mod ground;
+mod guide;
+mod habits;
 mod job;
+mod likeness;
+mod merge;
 mod outcome;
+mod pieces;
 mod prompt;
+mod reading;
+mod sources;
 mod task;
 mod watch;
 
@@ -15,7 +23,8 @@ pub use outcome::{Extraction, Failure, Outcome, Reason, RejectedReply};
 pub use task::{Example, Options, Task, TaskError};
 
 use crate::generate::{Finish, Generator, Reply};
-use job::{Job, Models};
+use job::Job;
+use reading::{Models, Reading};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -48,11 +57,12 @@ pub struct Extractor {
     load_stronger: Option<Box<dyn FnOnce() -> Loaded + Send>>,
     stronger: Option<Loaded>,
     clock: Box<dyn Clock>,
-    /// The unfinished documents by their number, which is also their conversation.
+    /// The unfinished documents by their number.
     jobs: BTreeMap<u64, Job>,
     /// The outcomes of the documents from `first_unread` on.
     outcomes: VecDeque<Option<Outcome>>,
     first_unread: u64,
+    conversations: u64,
 }
 
 impl Extractor {
@@ -66,6 +76,7 @@ impl Extractor {
             jobs: BTreeMap::new(),
             outcomes: VecDeque::new(),
             first_unread: 0,
+            conversations: 0,
         }
     }
 
@@ -112,7 +123,8 @@ impl Extractor {
     /// this runs a batch whose documents arrive over time.
     pub fn has_room(&self) -> bool {
         let capacity = self.generator.capacity().max(1);
-        self.jobs.len() < capacity && self.outcomes.len() < capacity.saturating_mul(REORDER_WINDOW)
+        self.open_readings().count() + self.jobs.values().map(Job::unread).sum::<usize>() < capacity
+            && self.outcomes.len() < capacity.saturating_mul(REORDER_WINDOW)
     }
 
     /// Adds a document or, to keep its place in the order, the reason why it could not be read.
@@ -137,10 +149,21 @@ impl Extractor {
         outcome
     }
 
+    fn open_readings(&self) -> impl Iterator<Item = &Reading> {
+        self.jobs.values().flat_map(|job| &job.readings).filter(|reading| reading.ending.is_none())
+    }
+
     fn step(&mut self) {
+        let mut room = self.generator.capacity().max(1).saturating_sub(self.open_readings().count());
+        for job in self.jobs.values_mut() {
+            while room > 0 && job.begin(self.conversations) {
+                (room, self.conversations) = (room - 1, self.conversations + 1);
+            }
+        }
         let mut replies = self.send_requests();
-        let waiting_on =
-            |stronger| self.jobs.values().any(|job| job.resting_until.is_none() && job.escalated == stronger);
+        let waiting_on = |stronger| {
+            self.open_readings().any(|reading| reading.resting_until.is_none() && reading.escalated == stronger)
+        };
         let (on_main, on_stronger) = (waiting_on(false), waiting_on(true));
         if on_main {
             replies.extend(self.generator.poll());
@@ -149,60 +172,77 @@ impl Extractor {
             replies.extend(stronger.poll());
         }
         if let (false, Some(wake)) =
-            (on_main || on_stronger, self.jobs.values().filter_map(|job| job.resting_until).min())
+            (on_main || on_stronger, self.open_readings().filter_map(|reading| reading.resting_until).min())
         {
             self.clock.sleep(wake.saturating_sub(self.clock.now()));
         }
+        replies.into_iter().for_each(|reply| self.receive(reply));
+    }
+
+    fn receive(&mut self, reply: Reply) {
         let models = Models {
             wants_backoff: self.generator.wants_backoff(),
             is_deterministic: self.generator.is_deterministic(),
             can_escalate: self.load_stronger.is_some() || self.stronger.is_some(),
         };
-        for reply in replies {
-            let number = reply.conversation;
-            if let Some(outcome) =
-                self.jobs.get_mut(&number).and_then(|job| job.receive(reply, &self.task, models, self.clock.now()))
-            {
-                self.outcomes[(number - self.first_unread) as usize] = Some(outcome);
-                self.jobs.remove(&number);
-                self.release(number);
-            }
+        let conversation = reply.conversation;
+        let position = |job: &Job| job.readings.iter().position(|reading| reading.conversation == conversation);
+        let Some((number, index, job)) =
+            self.jobs.iter_mut().find_map(|(&number, job)| Some((number, position(job)?, job)))
+        else {
+            return;
+        };
+        let Some(ending) = job.readings[index].receive(reply, &job.task, models, self.clock.now()) else { return };
+        job.readings[index].ending = Some(ending);
+        if let Some(outcome) = job.collect() {
+            self.outcomes[(number - self.first_unread) as usize] = Some(outcome);
+            self.remove(number);
         }
+        self.release(conversation);
     }
 
     /// Submits the requests that are due. One that has no generator to go to is answered here.
     fn send_requests(&mut self) -> Vec<Reply> {
         let mut refused = Vec::new();
-        for (&number, job) in &mut self.jobs {
-            let Some(request) = job.request_if_due(number, &self.task, self.clock.now()) else { continue };
-            if !job.escalated {
-                self.generator.submit(request);
-                continue;
-            }
-            self.generator.release(number);
-            if let Some(load) = self.load_stronger.take() {
-                self.stronger = Some(load());
-            }
-            match self.stronger.as_mut().expect("only a loop with a stronger model escalates") {
-                Ok(stronger) => stronger.submit(request),
-                Err(cause) => {
-                    refused.push(Reply::new(number, "", Finish::Error { message: cause.clone(), transient: false }))
+        for Job { task, readings, .. } in self.jobs.values_mut() {
+            for reading in readings {
+                let Some(request) = reading.request_if_due(task, self.clock.now()) else { continue };
+                if !reading.escalated {
+                    self.generator.submit(request);
+                    continue;
+                }
+                self.generator.release(reading.conversation);
+                if let Some(load) = self.load_stronger.take() {
+                    self.stronger = Some(load());
+                }
+                match self.stronger.as_mut().expect("only a loop with a stronger model escalates") {
+                    Ok(stronger) => stronger.submit(request),
+                    Err(cause) => refused.push(Reply::new(
+                        reading.conversation,
+                        "",
+                        Finish::Error { message: cause.clone(), transient: false },
+                    )),
                 }
             }
         }
         refused
     }
 
-    fn release(&mut self, number: u64) {
-        self.generator.release(number);
+    fn remove(&mut self, number: u64) {
+        let readings = self.jobs.remove(&number).into_iter().flat_map(|job| job.readings);
+        readings.for_each(|reading| self.release(reading.conversation));
+    }
+
+    fn release(&mut self, conversation: u64) {
+        self.generator.release(conversation);
         if let Some(Ok(stronger)) = &mut self.stronger {
-            stronger.release(number);
+            stronger.release(conversation);
         }
     }
 
     /// Drops what is left of a batch that was not read to its end.
     fn abandon(&mut self) {
-        std::mem::take(&mut self.jobs).into_keys().for_each(|number| self.release(number));
+        Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|number| self.remove(number));
         self.first_unread += self.outcomes.drain(..).len() as u64;
     }
 }

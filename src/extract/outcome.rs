@@ -1,11 +1,23 @@
 //! What a document comes to.
 
-use crate::{Kind, Rejection, Usage};
+use crate::evidence::Span;
+use crate::{Fault, Kind, Path, Rejection, Usage};
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
 pub type Outcome = Result<Extraction, Failure>;
+
+/// What one text gave. If the text is a piece of a document, the value is not yet valid.
+#[derive(Default)]
+pub(super) struct Answer {
+    pub value: Value,
+    pub evidence: Vec<(Path, Span)>,
+    /// Where a piece names the option that an enum took.
+    pub named: Vec<(Path, Span)>,
+    pub confidence: Vec<(Path, f32)>,
+    pub notes: Vec<Fault>,
+}
 
 /// A value that passed the whole schema and every rule.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,7 +30,10 @@ pub struct Extraction {
     pub attempts: usize,
     /// For a JSON Pointer, the start and end of that value's evidence in the document, in characters.
     pub sources: BTreeMap<String, (usize, usize)>,
-    /// Values with no evidence, and what repairs changed.
+    /// For a JSON Pointer, the model's probability of that value, if [`Options::confidence`](super::Options) asks for it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub confidence: BTreeMap<String, f64>,
+    /// Values with no evidence or in doubt, and what grounding and repairs changed.
     pub warnings: Vec<String>,
     pub usage: Usage,
     #[serde(skip)]
@@ -46,9 +61,7 @@ pub struct Failure {
     pub kind: Option<Kind>,
     pub attempts: usize,
     pub detail: String,
-    /// The places in the value that the last attempt got wrong, such as `lines[2].price`.
-    #[serde(skip)]
-    pub fields: Vec<String>,
+
     #[serde(skip)]
     pub usage: Usage,
     #[serde(skip)]
@@ -66,26 +79,12 @@ pub struct RejectedReply {
 
 impl Failure {
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
-        Self {
-            reason,
-            kind: None,
-            attempts: 0,
-            detail: detail.into(),
-            fields: Vec::new(),
-            usage: Usage::default(),
-            rejected: Vec::new(),
-        }
+        Self { reason, kind: None, attempts: 0, detail: detail.into(), usage: Usage::default(), rejected: Vec::new() }
     }
 }
 
 impl From<&Rejection> for Failure {
     fn from(rejection: &Rejection) -> Self {
-        let paths = rejection.faults.iter().map(|fault| &fault.path).filter(|path| !path.is_root());
-        Self {
-            kind: Some(rejection.kind),
-            attempts: 1,
-            fields: paths.map(ToString::to_string).collect(),
-            ..Self::new(Reason::ValidationFailed, rejection.to_string())
-        }
+        Self { kind: Some(rejection.kind), attempts: 1, ..Self::new(Reason::ValidationFailed, rejection.to_string()) }
     }
 }

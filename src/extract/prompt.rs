@@ -1,5 +1,6 @@
 //! The words that the model reads.
 
+use super::form::Extent;
 use crate::generate::{Message, Role};
 use crate::json::inline;
 use crate::schema::shape::{RecordShape, ShapeId, Shapes, TextShape, Variant};
@@ -12,11 +13,17 @@ pub const MAX_REPAIR_BYTES: usize = MAX_ERROR_BYTES + 256;
 const MAX_ERROR_BYTES: usize = 4000;
 const MAX_OUTLINE_DEPTH: usize = 32;
 
-pub fn instructions(schema: &Schema, masked: bool) -> Result<String, SchemaError> {
+pub fn instructions(schema: &Schema, masked: bool, extent: Extent) -> Result<String, SchemaError> {
+    let note = match extent {
+        Extent::Whole => "",
+        Extent::Piece => {
+            "\n\nThe text is one part of a longer document. Use null for anything that this part does not state."
+        }
+    };
     if schema.tool_list().is_empty() {
         let outline = outline(&*schema.shapes()?, masked, "");
         return Ok(format!(
-            "You are a function that extracts a record from the user's text. Return only JSON.\n\n{outline}"
+            "You are a function that extracts a record from the user's text. Return only JSON.\n\n{outline}{note}"
         ));
     }
     let mut text = String::from(
@@ -26,7 +33,7 @@ pub fn instructions(schema: &Schema, masked: bool) -> Result<String, SchemaError
     for (name, tool) in schema.tool_list() {
         text += &format!("\n\n{}", outline(&*tool.shapes()?, masked, &format!("Tool {}: ", inline(name))));
     }
-    Ok(text)
+    Ok(text + note)
 }
 
 /// The kind of line end, and the blanks before it, depend on how a document was saved, so the model sees neither.
@@ -72,7 +79,7 @@ impl<'a> Outline<'a> {
 
     fn kind(&self, shape: ShapeId, depth: usize) -> String {
         // A bound in the prompt invites the model to bend a value that it reads, as one in the mask would.
-        let show_bounds = self.shapes[shape].inferred;
+        let show_bounds = self.shapes[shape].is_inferred();
         let mut kinds = indexmap::IndexSet::new();
         for variant in self.variants(shape).iter().filter(|_| depth < 4) {
             kinds.insert(match variant {

@@ -1,12 +1,17 @@
 //! What is the same for every document: the schema, the examples and the limits.
 
-use super::prompt;
-use crate::generate::{Message, Role};
-use crate::schema::shape::{Shapes, Variant};
+use super::form::{Extent, Form};
+use super::{pieces, prompt};
+use crate::evidence::{DateOrder, Span};
+use crate::generate::Message;
+use crate::schema::shape::{Shape, Variant};
 use crate::{Schema, SchemaError, json};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
+
+/// A document is read whole up to this many times the size of a piece.
+const PIECES_READ_WHOLE: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -23,6 +28,15 @@ pub struct Options {
     pub token_budget: Option<usize>,
     /// Time for one document, not counting its wait for a place in the batch.
     pub deadline: Option<Duration>,
+    /// With `false`, a text is a request and not a document: values need no evidence in it, and it is never split.
+    pub grounded: bool,
+    /// How to read 03/04/2026 in a document that does not settle it.
+    pub date_order: Option<DateOrder>,
+    /// Whether a result says how sure the model was of each value.
+    pub confidence: bool,
+    /// The size of the pieces that a long document is read in.
+    pub piece_bytes: usize,
+    pub max_document_bytes: usize,
 }
 
 impl Default for Options {
@@ -35,6 +49,11 @@ impl Default for Options {
             max_reply_tokens: None,
             token_budget: None,
             deadline: None,
+            grounded: true,
+            date_order: None,
+            confidence: false,
+            piece_bytes: 6000,
+            max_document_bytes: 5_000_000,
         }
     }
 }
@@ -76,8 +95,8 @@ impl Example {
 #[derive(Clone)]
 pub struct Task {
     pub(super) schema: Schema,
-    pub(super) shapes: Arc<Shapes>,
-    pub(super) opening: Arc<[Message]>,
+    whole: Arc<Form>,
+    piece: Arc<Form>,
     pub(super) options: Options,
     /// Roughly the tokens of the keys that a reply must write.
     key_tokens: usize,
@@ -91,31 +110,43 @@ impl Task {
         if !(0.0..=100.0).contains(&options.temperature) {
             return Err(TaskError::Options("the temperature must be from 0 to 100"));
         }
-        let shapes = schema.shapes()?;
-        let mut opening = vec![Message::new(Role::System, prompt::instructions(&schema, options.masked)?)];
-        for (index, Example { text, gold }) in examples.iter().enumerate() {
-            let bad = |rejection| TaskError::Example {
-                number: index + 1,
-                cause: format!("its gold value is not valid: {rejection}"),
-            };
-            schema.validate(gold).map_err(bad)?;
-            let reply = if options.masked { shapes.spell(gold) } else { json::inline(gold) };
-            opening.extend([prompt::document(text), Message::new(Role::Assistant, reply)]);
+        if options.piece_bytes < pieces::MIN_BYTES {
+            return Err(TaskError::Options("a piece needs at least 200 bytes"));
         }
-        let key_tokens = shapes.variants().map(|variant| match variant {
+        for (number, Example { gold, .. }) in (1..).zip(examples) {
+            let bad =
+                |rejection| TaskError::Example { number, cause: format!("its gold value is not valid: {rejection}") };
+            schema.validate(gold).map_err(bad)?;
+        }
+        let form = |extent| Form::new(&schema, examples, &options, extent).map(Arc::new);
+        let (whole, piece) = (form(Extent::Whole)?, form(Extent::Piece)?);
+        let key_tokens = whole.shapes.variants().map(|variant| match variant {
             Variant::Record(record) => record.fields.iter().map(|field| 8 + field.name.len() / 2).sum(),
             _ => 0,
         });
-        Ok(Self { key_tokens: key_tokens.sum(), schema, shapes, opening: opening.into(), options })
+        Ok(Self { key_tokens: key_tokens.sum(), schema, whole, piece, options })
     }
 
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
 
-    /// The messages of the first attempt at a document.
+    pub(super) fn form(&self, extent: Extent) -> Arc<Form> {
+        Arc::clone(if extent == Extent::Whole { &self.whole } else { &self.piece })
+    }
+
+    /// The texts that a document is first read as. One that then does not fit the context is split again.
+    pub(super) fn spans(&self, text: &str) -> Vec<Span> {
+        // Small models overlook facts in a long text, and attention slows down. But a summary needs all that fits.
+        let composes = self.whole.shapes.nodes.iter().any(Shape::is_inferred);
+        let whole = self.options.piece_bytes.saturating_mul(PIECES_READ_WHOLE << (2 * usize::from(composes)));
+        let size = if self.options.grounded && text.len() > whole { self.options.piece_bytes } else { text.len() };
+        pieces::split(text, 0..text.len(), size)
+    }
+
+    /// The messages of the first attempt at a document that is read whole.
     pub fn prompt(&self, text: &str) -> Vec<Message> {
-        self.opening.iter().cloned().chain([prompt::document(text)]).collect()
+        self.whole.opening.iter().cloned().chain([prompt::document(text)]).collect()
     }
 
     pub fn max_reply_tokens(&self, text: &str) -> usize {

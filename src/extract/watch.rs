@@ -1,7 +1,8 @@
 //! Follows a masked reply as it is written, and ends the attempt once it is past a limit or only
 //! repeats itself. A mask that enforced these would close the value early, and make it look right.
 
-use super::document::Document;
+use super::cursor::{Cursor, Event};
+use crate::evidence::Document;
 use crate::generate::{Halt, Watch};
 use crate::json::{self, Dialect, Path};
 use crate::schema::shape::{ShapeId, Shapes, Variant};
@@ -20,8 +21,16 @@ const MAX_LOOP_PERIOD: usize = 256;
 const SPARE_COPIES: usize = 2;
 
 pub fn watch(shapes: Arc<Shapes>, document: Arc<Document>) -> Watch {
-    let mut watcher =
-        Watcher { shapes, document, reply: Vec::new(), open: Vec::new(), string: None, digits: 0, abstains: false };
+    let mut watcher = Watcher {
+        shapes,
+        document,
+        reply: Vec::new(),
+        cursor: Cursor::default(),
+        copies: Vec::new(),
+        string: None,
+        digits: 0,
+        abstains: false,
+    };
     Box::new(move |piece| piece.iter().find_map(|&byte| watcher.read(byte)))
 }
 
@@ -29,22 +38,13 @@ struct Watcher {
     shapes: Arc<Shapes>,
     document: Arc<Document>,
     reply: Vec<u8>,
-    open: Vec<Container>,
+    cursor: Cursor,
+    /// For each open container, how often it has had each item.
+    copies: Vec<HashMap<Vec<u8>, usize>>,
     string: Option<OpenString>,
     digits: usize,
     /// Set if the generator evidently applies no mask.
     abstains: bool,
-}
-
-struct Container {
-    is_list: bool,
-    /// The shapes that it may have; several inside a union.
-    shapes: Vec<ShapeId>,
-    /// The key of the member being written.
-    key: Option<String>,
-    items: usize,
-    item_start: usize,
-    copies: HashMap<Vec<u8>, usize>,
 }
 
 struct OpenString {
@@ -63,19 +63,26 @@ enum Escape {
 
 impl Watcher {
     fn read(&mut self, byte: u8) -> Option<Halt> {
-        self.abstains |= self.open.is_empty()
+        self.abstains |= self.cursor.open.is_empty()
             && self.string.is_none()
             && !self.reply.iter().all(|byte| b"-.0123456789".contains(byte));
         if self.abstains {
             return None;
         }
-        let halt = if self.string.is_some() { self.read_in_string(byte) } else { self.read_structure(byte) };
+        if let Some(halt) = if self.string.is_some() { self.read_in_string(byte) } else { self.read_structure(byte) } {
+            return Some(halt);
+        }
         self.reply.push(byte);
-        halt
+        self.cursor.read(&self.shapes, &self.reply, &mut |_, event| match event {
+            Event::Opens => self.copies.push(HashMap::new()),
+            Event::Closes => drop(self.copies.pop()),
+            _ => {}
+        });
+        None
     }
 
     fn read_structure(&mut self, byte: u8) -> Option<Halt> {
-        let after = self.reply.len() + 1;
+        let depth = self.cursor.open.len();
         self.digits = if byte.is_ascii_digit() { self.digits + 1 } else { 0 };
         match byte {
             b'"' => {
@@ -84,36 +91,20 @@ impl Watcher {
                     Variant::Constant(Value::String(_)) => Some(None),
                     _ => None,
                 };
-                let max_length = self.loosest(&self.next_shapes(), limit);
-                self.string = Some(OpenString { start: after, characters: 0, max_length, escape: Escape::None });
+                let max_length = self.loosest(&self.cursor.next_shapes(&self.shapes), limit);
+                self.string =
+                    Some(OpenString { start: self.reply.len() + 1, characters: 0, max_length, escape: Escape::None });
+                None
             }
-            b'{' | b'[' if self.open.len() >= json::MAX_DEPTH => {
-                return Some(self.halt(Kind::Truncated, 0, "the reply nests without end".into()));
+            b'{' | b'[' if depth >= json::MAX_DEPTH => {
+                Some(self.halt(Kind::Truncated, 0, "the reply nests without end".into()))
             }
-            b'{' | b'[' => {
-                let shapes = self.next_shapes();
-                self.open.push(Container {
-                    is_list: byte == b'[',
-                    shapes,
-                    key: None,
-                    items: 0,
-                    item_start: after,
-                    copies: HashMap::new(),
-                });
-            }
-            b',' if self.open.last()?.is_list => return self.end_item(),
-            b',' => self.open.last_mut()?.key = None,
-            b'}' | b']' => drop(self.open.pop()),
+            b',' if self.cursor.open.last()?.is_list => self.end_item(),
             _ if self.digits > FREE_DIGITS && !self.document_has_digits(self.digits) => {
-                return Some(self.halt(
-                    Kind::Truncated,
-                    self.open.len(),
-                    "the number runs on past any that the text holds".into(),
-                ));
+                Some(self.halt(Kind::Truncated, depth, "the number runs on past any that the text holds".into()))
             }
-            _ => {}
+            _ => None,
         }
-        None
     }
 
     fn document_has_digits(&self, count: usize) -> bool {
@@ -126,9 +117,6 @@ impl Watcher {
         let string = self.string.as_mut()?;
         let written = &self.reply[string.start..];
         if string.escape == Escape::None && byte == b'"' {
-            if let Some(object) = self.open.last_mut().filter(|open| !open.is_list && open.key.is_none()) {
-                object.key = serde_json::from_slice(&[b"\"", written, b"\""].concat()).ok();
-            }
             self.string = None;
             return None;
         }
@@ -150,7 +138,7 @@ impl Watcher {
         if let Some(most) = max_length.filter(|&most| characters > most) {
             return Some(self.halt(
                 Kind::Schema,
-                self.open.len(),
+                self.cursor.open.len(),
                 format!("is longer than the maximum of {most} characters"),
             ));
         }
@@ -158,19 +146,18 @@ impl Watcher {
             .and_then(|tail| serde_json::from_slice::<String>(&[b"\"", tail, b"\""].concat()).ok());
         let invented = looping
             .is_some_and(|tail| !self.document.text.contains(&tail) && self.document.fragments(&tail).is_empty());
-        invented.then(|| self.halt(Kind::Truncated, self.open.len(), "the string repeats itself without end".into()))
+        invented
+            .then(|| self.halt(Kind::Truncated, self.cursor.open.len(), "the string repeats itself without end".into()))
     }
 
     /// At a comma in a list. An item that is last is left to the validator, since the list ends there anyway.
     fn end_item(&mut self) -> Option<Halt> {
-        let depth = self.open.len() - 1;
-        let list = &mut self.open[depth];
+        let depth = self.cursor.open.len() - 1;
+        let list = &self.cursor.open[depth];
         let item = self.reply[list.item_start..].trim_ascii();
-        (list.items, list.item_start) = (list.items + 1, self.reply.len() + 1);
-        let copies = *list.copies.entry(item.to_vec()).and_modify(|copies| *copies += 1).or_insert(1);
-        let list = &self.open[depth];
+        let copies = *self.copies[depth].entry(item.to_vec()).and_modify(|copies| *copies += 1).or_insert(1);
         let limit = |variant: &Variant| if let Variant::List(list) = variant { Some(list.max_items) } else { None };
-        if let Some(most) = self.loosest(&list.shapes, limit).filter(|&most| list.items as u64 > most) {
+        if let Some(most) = self.loosest(&list.shapes, limit).filter(|&most| list.items as u64 >= most) {
             return Some(self.halt(Kind::Schema, depth, format!("has more than the maximum of {most} items")));
         }
         let item = (copies > 1 + SPARE_COPIES).then(|| read_masked(item))??;
@@ -190,19 +177,6 @@ impl Watcher {
         stated.unwrap_or_else(|| self.document.text.split(['\n', ',', '.', ';']).count())
     }
 
-    /// The shapes that the value about to begin may have. A key has none.
-    fn next_shapes(&self) -> Vec<ShapeId> {
-        let Some(open) = self.open.last() else { return vec![self.shapes.root] };
-        let part = |variant: &Variant| match variant {
-            Variant::List(list) if open.is_list => list.item(open.items),
-            Variant::Record(record) => record.member(open.key.as_ref()?),
-            _ => None,
-        };
-        let parts: indexmap::IndexSet<_> =
-            open.shapes.iter().flat_map(|&shape| &self.shapes[shape].variants).filter_map(part).collect();
-        parts.into_iter().collect()
-    }
-
     /// The largest limit of the variants that `limit` applies to, if all of those have one.
     fn loosest(&self, shapes: &[ShapeId], limit: impl Fn(&Variant) -> Option<Option<u64>>) -> Option<u64> {
         let limits: Option<Vec<_>> =
@@ -212,17 +186,12 @@ impl Watcher {
 
     /// Ends the attempt, over the value that lies `depth` containers down.
     fn halt(&self, kind: Kind, depth: usize, message: String) -> Halt {
-        let step = |path: Path, open: &Container| match &open.key {
-            Some(key) => path.key(key),
-            None if open.is_list => path.index(open.items),
-            None => path,
-        };
-        let path = self.open[..depth].iter().fold(Path::default(), step);
+        let path = self.cursor.path(depth);
         let closers = self
             .string
             .iter()
             .map(|_| b'"')
-            .chain(self.open.iter().rev().map(|open| if open.is_list { b']' } else { b'}' }));
+            .chain(self.cursor.open.iter().rev().map(|open| if open.is_list { b']' } else { b'}' }));
         let so_far: Vec<_> = self.reply.iter().copied().chain(closers).collect();
         // A loop says nothing that a repair should keep to.
         let said = read_masked(&so_far).filter(|_| kind == Kind::Schema);

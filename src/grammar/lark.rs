@@ -102,7 +102,7 @@ impl Lark<'_> {
             match variant {
                 Variant::Constant(value @ (Value::Array(_) | Value::Object(_))) => choices.extend([constant(value)]),
                 Variant::Constant(value) => scalars.push(constant(value)),
-                Variant::Number { integer, bounds } if shape.inferred && self.bounds && !bounds.is_empty() => {
+                Variant::Number { integer, bounds } if shape.is_inferred() && self.bounds && !bounds.is_empty() => {
                     let mut schema = Value::Object(bounds.clone());
                     schema["type"] = if *integer { "integer" } else { "number" }.into();
                     schema["x-guidance"] = serde_json::json!({"whitespace_flexible": false});
@@ -129,7 +129,8 @@ impl Lark<'_> {
         let Some(first) = list.item(0).filter(|_| list.max_items != Some(0)).map(|first| self.name(first)) else {
             return choices;
         };
-        let most = list.max_items.filter(|&most| shape.inferred && most <= MAX_MASKED_ITEMS && list.leading.is_empty());
+        let most =
+            list.max_items.filter(|&most| shape.is_inferred() && most <= MAX_MASKED_ITEMS && list.leading.is_empty());
         for (padding, separator) in STYLES {
             let mut others = match (list.rest.map(|rest| self.name(rest)), most) {
                 (None, _) | (_, Some(1)) => String::new(),

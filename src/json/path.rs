@@ -4,10 +4,10 @@ use serde_json::Value;
 use std::fmt;
 
 /// Displays as `lines[2].price`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Path(Vec<Step>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Step {
     Key(String),
     Index(usize),
@@ -25,6 +25,31 @@ impl Path {
     /// The same place, seen from `depth` steps down.
     pub fn skip(&self, depth: usize) -> Self {
         Self(self.0.iter().skip(depth).cloned().collect())
+    }
+
+    /// The place below `self` that lies as `path` does below `old`, if it does.
+    pub(crate) fn adopt(&self, path: &Self, old: &Self) -> Option<Self> {
+        Some(Self([&self.0[..], path.0.strip_prefix(&old.0[..])?].concat()))
+    }
+
+    /// The keys alone, which are the same for each row of a list.
+    pub(crate) fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.iter().filter_map(|step| if let Step::Key(key) = step { Some(&**key) } else { None })
+    }
+
+    /// The innermost item of a list that this place is or lies in.
+    pub(crate) fn row(&self) -> Option<Self> {
+        Some(Self(self.0[..=self.0.iter().rposition(|step| matches!(step, Step::Index(_)))?].to_vec()))
+    }
+
+    /// Takes the value at this place out of its list or object.
+    pub(crate) fn remove_from(&self, value: &mut Value) {
+        let Some((last, parent)) = self.0.split_last() else { return };
+        match (value.pointer_mut(&Self(parent.to_vec()).pointer()), last) {
+            (Some(Value::Array(items)), Step::Index(index)) if *index < items.len() => drop(items.remove(*index)),
+            (Some(Value::Object(members)), Step::Key(key)) => drop(members.shift_remove(key)),
+            _ => {}
+        }
     }
 
     pub fn is_root(&self) -> bool {

@@ -36,7 +36,7 @@ impl<'a> Demands<'a> {
     fn part(&self, find: impl Fn(&Subschema<'a>) -> Option<Subschema<'a>>) -> Self {
         let [certain, possible] =
             [&self.certain, &self.possible].map(|schemas| schemas.iter().filter_map(&find).collect());
-        Self { certain, possible, inferred: self.inferred }
+        Self { certain, possible, source: self.source }
     }
 
     /// The values that `enum` and `const` leave, if either is there.

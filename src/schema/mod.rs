@@ -62,6 +62,8 @@ pub struct Schema {
     compiled: Arc<Compiled>,
     checks: Vec<Check>,
     tools: Vec<(String, Schema)>,
+    /// What a reply may be, where that is more than what a value may be.
+    reply_shapes: Option<Arc<Shapes>>,
 }
 
 struct Compiled {
@@ -128,6 +130,7 @@ impl Schema {
             compiled: Arc::new(Compiled { sources, validator, shapes: OnceLock::new() }),
             checks: Vec::new(),
             tools: Vec::new(),
+            reply_shapes: None,
         })
     }
 
@@ -215,7 +218,15 @@ impl Schema {
         &self.tools
     }
 
+    /// The same schema, with a grammar and a prompt that follow other shapes.
+    pub(crate) fn replied_as(&self, shapes: Shapes) -> Self {
+        Self { reply_shapes: Some(Arc::new(shapes)), ..self.clone() }
+    }
+
     pub(crate) fn shapes(&self) -> Result<Arc<Shapes>, SchemaError> {
+        if let Some(shapes) = &self.reply_shapes {
+            return Ok(Arc::clone(shapes));
+        }
         self.compiled.shapes.get_or_init(|| resolve::shapes(&self.compiled.sources).map(Arc::new)).clone()
     }
 }

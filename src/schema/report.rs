@@ -215,7 +215,7 @@ impl Adviser<'_> {
                 "is free text; if it has a few known values, list them in an enum",
             ),
             (
-                fact && field.required && !shape.is_nullable() && !shape.inferred,
+                fact && field.required && !shape.is_nullable() && !shape.is_inferred(),
                 "is required and cannot be null, which invites the model to invent it when a document lacks it",
             ),
         ];

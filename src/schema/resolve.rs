@@ -2,7 +2,7 @@
 //! choice among plain sets of keywords.
 
 use super::SchemaError;
-use super::shape::{Shape, ShapeId, Shapes, Variant};
+use super::shape::{Shape, ShapeId, Shapes, Source, Variant};
 use super::sources::{Sources, references_hide_siblings};
 use jsonschema::Draft;
 use referencing::Resolver;
@@ -30,7 +30,7 @@ pub(super) struct Demands<'a> {
     pub certain: Vec<Subschema<'a>>,
     /// Schemas that may apply, such as `then`. They declare keys, but restrict nothing.
     pub possible: Vec<Subschema<'a>>,
-    pub inferred: bool,
+    pub source: Option<Source>,
 }
 
 impl<'a> Subschema<'a> {
@@ -130,7 +130,12 @@ impl<'a> Resolution<'a> {
         for demands in &mut choices {
             for schemas in [&mut demands.certain, &mut demands.possible] {
                 *schemas = distinct(schemas.drain(..));
-                key.extend(schemas.iter().map(Subschema::address).chain([usize::from(demands.inferred)]));
+                key.extend(
+                    schemas
+                        .iter()
+                        .map(Subschema::address)
+                        .chain([demands.source.map_or(0, |source| 1 + source as usize)]),
+                );
             }
         }
         *self.ids.entry(key).or_insert_with(|| {
@@ -151,8 +156,10 @@ impl<'a> Resolution<'a> {
                     demands.certain.iter().chain(&plain.certain).find_map(|schema| schema.value.get(keyword)?.as_str())
                 };
                 shape.description = shape.description.or(annotation("description").map(str::to_owned));
-                plain.inferred = annotation("x-source").map_or(plain.inferred, |source| source == "inferred");
-                shape.inferred |= plain.inferred;
+                plain.source = annotation("x-source")
+                    .and_then(|source| serde_json::from_value(source.into()).ok())
+                    .or(plain.source);
+                shape.source = shape.source.or(plain.source);
                 shape.free |= super::keywords::ask_nothing(&plain);
                 plain.possible = flatten(plain.possible)?;
                 for variant in self.variants(&plain) {
@@ -186,8 +193,7 @@ impl<'a> Resolution<'a> {
         }
         path.push(schema.address());
         if !schema.is_only_a_reference() {
-            alternatives[0] =
-                Demands { certain: vec![schema.clone()], possible: schema.conditionals(), inferred: false };
+            alternatives[0] = Demands { certain: vec![schema.clone()], possible: schema.conditionals(), source: None };
         }
         for included in schema.included()? {
             alternatives = both(alternatives, self.expand(&included, path, since_choice)?);
@@ -213,7 +219,7 @@ fn both<'a>(first: Vec<Demands<'a>>, mut second: Vec<Demands<'a>>) -> Vec<Demand
     let pair = |a: &Demands<'a>, b: &Demands<'a>| Demands {
         certain: distinct(a.certain.iter().chain(&b.certain).cloned()),
         possible: distinct(a.possible.iter().chain(&b.possible).cloned()),
-        inferred: a.inferred,
+        source: a.source,
     };
     first.iter().flat_map(|a| second.iter().map(move |b| pair(a, b))).collect()
 }

@@ -7,21 +7,33 @@ use serde_json::{Map, Value};
 
 pub type ShapeId = usize;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Shapes {
-    pub(super) nodes: Vec<Shape>,
+    pub nodes: Vec<Shape>,
     pub root: ShapeId,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
     pub description: Option<String>,
-    /// Whether `x-source` says that the model composes this value rather than reads it.
-    pub inferred: bool,
+    /// What `x-source` says, or else what a task has judged.
+    pub source: Option<Source>,
     /// Whether the schema asks nothing of this value.
     pub free: bool,
     /// A value fits if it fits one of these. With none, nothing fits.
     pub variants: Vec<Variant>,
+}
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    /// It is a passage of the document.
+    Copied,
+    /// The document states it, or it follows from what the document states.
+    Read,
+    /// The model composes it.
+    Inferred,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,12 +92,44 @@ impl std::ops::Index<ShapeId> for Shapes {
 }
 
 impl Shape {
+    pub fn is_inferred(&self) -> bool {
+        self.source == Some(Source::Inferred)
+    }
+
+    pub fn is_copied(&self) -> bool {
+        self.source == Some(Source::Copied)
+    }
+
+    /// The strings of an enum that leaves a choice.
+    pub fn options(&self) -> impl Iterator<Item = &Value> {
+        self.variants.iter().filter(|_| self.variants.len() > 1).filter_map(|variant| match variant {
+            Variant::Constant(option @ Value::String(_)) => Some(option),
+            _ => None,
+        })
+    }
+
+    pub fn text(&self) -> Option<&TextShape> {
+        self.variants.iter().find_map(|variant| if let Variant::Text(text) = variant { Some(text) } else { None })
+    }
+
     pub fn is_nullable(&self) -> bool {
         self.variants.contains(&Variant::Constant(Value::Null))
     }
 }
 
 impl TextShape {
+    pub fn is_email(&self) -> bool {
+        matches!(self.format.as_deref(), Some("email" | "idn-email"))
+    }
+
+    pub fn is_address(&self) -> bool {
+        self.is_email() || matches!(self.format.as_deref(), Some("uri" | "iri"))
+    }
+
+    pub fn is_date(&self) -> bool {
+        matches!(self.format.as_deref(), Some("date" | "date-time"))
+    }
+
     /// Dates and times are rewritten from the document's spelling, so a mask helps and cannot clip.
     pub fn is_calendar(&self) -> bool {
         matches!(self.format.as_deref(), Some("date" | "time" | "date-time"))

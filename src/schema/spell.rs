@@ -1,7 +1,7 @@
 //! Between a value and the reply that stands for it. A masked reply has every declared field, in
 //! the schema's order, and declines those that the value leaves out.
 
-use super::shape::{RecordShape, Shape, ShapeId, Shapes, Variant};
+use super::shape::{RecordShape, ShapeId, Shapes, Variant};
 use crate::json::{Path, decimal, inline};
 use jsonschema::json::cmp::equal;
 use serde_json::{Value, json};
@@ -69,10 +69,10 @@ impl Shapes {
         shape: ShapeId,
         value: &mut Value,
         path: &Path,
-        visit: &mut impl FnMut(&Path, &Shape, &Variant, &mut Value),
+        visit: &mut impl FnMut(&Path, ShapeId, &Variant, &mut Value),
     ) {
         let Some(variant) = self.variant_for(shape, value, true) else { return };
-        visit(path, &self[shape], variant, value);
+        visit(path, shape, variant, value);
         match (variant, value) {
             (Variant::List(list), Value::Array(items)) => {
                 for (index, item) in items.iter_mut().enumerate() {
@@ -98,7 +98,7 @@ impl Shapes {
     }
 
     /// The variant that a value, or with `in_reply` a reply, is closest to.
-    fn variant_for(&self, shape: ShapeId, value: &Value, in_reply: bool) -> Option<&Variant> {
+    pub fn variant_for(&self, shape: ShapeId, value: &Value, in_reply: bool) -> Option<&Variant> {
         let candidates: Vec<_> = self[shape].variants.iter().filter(|variant| same_kind(variant, value)).collect();
         match candidates[..] {
             [only] => Some(only),

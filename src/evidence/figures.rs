@@ -3,29 +3,12 @@
 use super::document::{Span, words};
 use bigdecimal::BigDecimal;
 
-const UNITS: [&str; 20] = [
-    "zero",
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-    "fifteen",
-    "sixteen",
-    "seventeen",
-    "eighteen",
-    "nineteen",
-];
-const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
+const UNITS: &str = "zero one two three four five six seven eight nine ten \
+                     eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen";
+const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
+const ORDINAL_UNITS: &str = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth \
+                             eleventh twelfth thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth";
+const ORDINAL_TENS: &str = "twentieth thirtieth";
 const MAX_FIGURE_BYTES: usize = 1000;
 
 pub fn scan(text: &str) -> impl Iterator<Item = (BigDecimal, Span)> {
@@ -41,7 +24,7 @@ pub fn scan(text: &str) -> impl Iterator<Item = (BigDecimal, Span)> {
             found.extend(readings(text, start..spaced_end));
         }
     }
-    found.into_iter().chain(in_words(text))
+    found.into_iter().chain(in_words(text, UNITS, TENS).into_iter().map(|(number, span)| (number.into(), span)))
 }
 
 /// Digits, and the separators that stand between digits.
@@ -116,23 +99,27 @@ fn read(figure: &str, point: char) -> Option<BigDecimal> {
         .then(|| format!("{}.{fraction}", groups.concat()).parse().ok())?
 }
 
-/// English numbers below a hundred.
-fn in_words(text: &str) -> Vec<(BigDecimal, Span)> {
-    let position =
-        |names: &[&str], span: &Span| names.iter().position(|name| name.eq_ignore_ascii_case(&text[span.clone()]));
+/// English ordinals up to the thirty-ninth.
+pub fn ordinals(text: &str) -> Vec<(u32, Span)> {
+    in_words(text, ORDINAL_UNITS, ORDINAL_TENS)
+}
+
+/// English numbers below a hundred, whose last word is one of these.
+fn in_words(text: &str, units: &str, tens: &str) -> Vec<(u32, Span)> {
+    let value = |names: &str, span: &Span| {
+        names.split(' ').position(|name| name.eq_ignore_ascii_case(&text[span.clone()])).map(|index| index as u32)
+    };
     let (mut found, mut words) = (Vec::new(), words(text).peekable());
-    while let Some(mut span) = words.next() {
-        let Some(mut number) = position(&UNITS, &span).or_else(|| position(&TENS, &span).map(|tens| 20 + 10 * tens))
-        else {
-            continue;
-        };
-        if let Some(unit) =
-            words.next_if(|next| number >= 20 && next.start == span.end + 1 && position(&UNITS[1..10], next).is_some())
-        {
-            number += position(&UNITS, &unit).unwrap_or(0);
-            span.end = unit.end;
+    while let Some(span) = words.next() {
+        let compound = value(TENS, &span).zip(words.peek()).and_then(|(tens, next)| {
+            let unit = value(units, next).filter(|unit| (1..10).contains(unit) && next.start == span.end + 1)?;
+            Some((20 + 10 * tens + unit, span.start..next.end))
+        });
+        if compound.is_some() {
+            words.next();
         }
-        found.push((BigDecimal::from(number as u64), span));
+        let single = || value(units, &span).or_else(|| Some(20 + 10 * value(tens, &span)?));
+        found.extend(compound.or_else(|| Some((single()?, span.clone()))));
     }
     found
 }

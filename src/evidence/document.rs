@@ -1,11 +1,15 @@
 //! Finds a value in a document, allowing for spacing, case, and the usual spellings of numbers and dates.
 
-use super::{dates, figures};
+use super::dates::{Dates, day_of};
+use super::passages::Quotable;
+use super::{addresses, figures};
 use bigdecimal::BigDecimal;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::OnceLock;
+
+const CHARACTER_BLOCK: usize = 1024;
 
 /// Bytes of the document.
 pub type Span = Range<usize>;
@@ -14,17 +18,45 @@ pub struct Document {
     pub text: String,
     /// Built on first use, so a document that is refused as too long never pays for it.
     index: OnceLock<Index>,
+    quotable: OnceLock<Quotable>,
+    dates: OnceLock<Dates>,
+    /// For each block of bytes, so that a long document with many sources is not counted through for each.
+    characters_before: OnceLock<Vec<usize>>,
 }
 
 struct Index {
-    /// The text in lower case and without blanks.
-    folded: String,
-    /// For each byte of `folded`, where its character starts in the text.
-    origins: Vec<usize>,
+    folded: Folded,
     figures: HashMap<BigDecimal, Vec<Span>>,
 }
 
-fn fold(character: char) -> impl Iterator<Item = char> {
+/// A text in lower case and without blanks.
+pub(super) struct Folded {
+    text: String,
+    /// For each byte, where its character starts in the original.
+    origins: Vec<usize>,
+}
+
+impl Folded {
+    pub fn new(original: &str, keep: impl Fn(char) -> bool) -> Self {
+        let (mut text, mut origins) = (String::new(), Vec::new());
+        for (at, character) in original.char_indices().filter(|&(_, character)| keep(character)) {
+            text.extend(fold(character));
+            origins.resize(text.len(), at);
+        }
+        Self { text, origins }
+    }
+
+    /// The places in the original that fold to `wanted`, overlapping ones too.
+    pub fn find(&self, wanted: &str, original: &str) -> impl Iterator<Item = Span> {
+        let next_from =
+            move |from: usize| Some(from + memchr::memmem::find(self.text.as_bytes().get(from..)?, wanted.as_bytes())?);
+        let starts =
+            std::iter::successors(next_from(0).filter(|_| !wanted.is_empty()), move |start| next_from(start + 1));
+        starts.map(|at| self.origins[at]..original.ceil_char_boundary(self.origins[at + wanted.len() - 1] + 1))
+    }
+}
+
+pub(super) fn fold(character: char) -> impl Iterator<Item = char> {
     let plain = match character {
         '‘' | '’' => '\'',
         '“' | '”' => '"',
@@ -35,9 +67,10 @@ fn fold(character: char) -> impl Iterator<Item = char> {
 }
 
 /// Whether two neighbours are parts of one word or one number. Scripts without spaces part anywhere.
-fn joined(left: char, right: char) -> bool {
+pub(super) fn joined(left: char, right: char) -> bool {
     let in_word = |character: char| {
-        character.is_alphabetic()
+        let is_accent = ('\u{300}'..='\u{36f}').contains(&character);
+        (character.is_alphabetic() || is_accent)
             && !matches!(character, '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{d7af}' | '\u{f900}'..)
     };
     (in_word(left) && in_word(right)) || (left.is_numeric() && right.is_numeric())
@@ -45,27 +78,42 @@ fn joined(left: char, right: char) -> bool {
 
 impl Document {
     pub fn new(text: String) -> Self {
-        Self { text, index: OnceLock::new() }
+        Self {
+            text,
+            index: OnceLock::new(),
+            quotable: OnceLock::new(),
+            dates: OnceLock::new(),
+            characters_before: OnceLock::new(),
+        }
+    }
+
+    pub fn dates(&self) -> &Dates {
+        self.dates.get_or_init(|| Dates::scan(&self.text))
+    }
+
+    pub fn emails(&self) -> impl Iterator<Item = &str> {
+        addresses::emails_in(&self.text)
+    }
+
+    pub fn figures(&self) -> impl Iterator<Item = &BigDecimal> {
+        self.index().figures.keys()
+    }
+
+    pub(super) fn quotable(&self) -> &Quotable {
+        self.quotable.get_or_init(|| Quotable::new(&self.text))
     }
 
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
-            let (mut folded, mut origins) = (String::new(), Vec::new());
-            for (at, character) in self.text.char_indices() {
-                folded.extend(fold(character));
-                origins.resize(folded.len(), at);
-            }
             let mut figures = HashMap::<_, Vec<_>>::new();
             figures::scan(&self.text).for_each(|(figure, span)| figures.entry(figure).or_default().push(span));
-            Index { folded, origins, figures }
+            Index { folded: Folded::new(&self.text, |_| true), figures }
         })
     }
 
     /// Every place that has this text, even inside a word.
     pub fn fragments(&self, text: &str) -> Vec<Span> {
-        let (Index { folded, origins, .. }, wanted) = (self.index(), text.chars().flat_map(fold).collect::<String>());
-        let span = |at: usize| origins[at]..self.text.ceil_char_boundary(origins[at + wanted.len() - 1] + 1);
-        if wanted.is_empty() { Vec::new() } else { folded.match_indices(&wanted).map(|(at, _)| span(at)).collect() }
+        self.index().folded.find(&text.chars().flat_map(fold).collect::<String>(), &self.text).collect()
     }
 
     /// Every place that states a string or a number as a whole.
@@ -81,7 +129,13 @@ impl Document {
                 };
                 let mut places = self.fragments(text);
                 places.retain(|span| is_boundary(span.start) && is_boundary(span.end));
-                if places.is_empty() { dates::places(&self.text, text) } else { places }
+                if places.is_empty() {
+                    places.extend(day_of(text).into_iter().flat_map(|day| self.dates().places(day)));
+                }
+                if places.is_empty() && addresses::addresses_in(text).next() == Some(text) {
+                    places = self.address_places(text);
+                }
+                places
             }
             _ => Vec::new(),
         }
@@ -103,7 +157,13 @@ impl Document {
 
     /// A span in characters, as results give it.
     pub fn characters(&self, span: Span) -> (usize, usize) {
-        let start = self.text[..span.start].chars().count();
+        let block = span.start / CHARACTER_BLOCK;
+        let starts = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
+        let running = |sum: &mut usize, bytes| Some(std::mem::replace(sum, *sum + starts(bytes)));
+        let before = self
+            .characters_before
+            .get_or_init(|| self.text.as_bytes().chunks(CHARACTER_BLOCK).scan(0, running).collect());
+        let start = before[block] + starts(&self.text.as_bytes()[block * CHARACTER_BLOCK..span.start]);
         (start, start + self.text[span].chars().count())
     }
 }

@@ -1,0 +1,157 @@
+//! `formwork eval`.
+
+use super::Status;
+use super::inputs::read_file;
+use super::schema::SchemaArgs;
+use anyhow::{Context, Result, anyhow, ensure};
+use formwork::{Mistake, Score, Tally, json_line, parse_json};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const SHOWN_CHARACTERS: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Eval {
+    /// A JSON Schema file, a ready schema, or a field list
+    #[arg(long, short)]
+    schema: String,
+    /// The right answers, as JSONL of {"id", "gold"}
+    #[arg(long, value_name = "GOLD.jsonl")]
+    gold: PathBuf,
+    /// What `formwork extract` wrote [default: standard input]
+    #[arg(value_name = "RESULTS.jsonl")]
+    results: Option<PathBuf>,
+    /// How many of the documents with the most mistakes to show
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    worst: usize,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    schema_options: SchemaArgs,
+}
+
+#[derive(serde::Serialize)]
+struct Miss {
+    id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<String>,
+    mistakes: Vec<Mistake>,
+}
+
+/// The rows of a file by their ids, each with its place. A row without an id has the one that `extract` would give it.
+fn read_rows(path: Option<&Path>, member: &str) -> Result<IndexMap<String, Vec<(String, Value)>>> {
+    let (name, text) = match path.filter(|path| *path != Path::new("-")) {
+        Some(path) => (path.display().to_string(), read_file(path)?),
+        None => ("standard input".into(), formwork::read_text(std::io::stdin(), u64::MAX >> 1)?),
+    };
+    let mut rows = IndexMap::<_, Vec<_>>::new();
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+        let place = format!("{name}:{number}");
+        let row = parse_json(line).map_err(|cause| anyhow!("{place}: {cause}"))?;
+        row.get(member).with_context(|| format!("{place}: the line has no {member:?}"))?;
+        // A table's ids are strings even where the gold file's are numbers.
+        let id = row.get("id").map_or(place.clone(), |id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
+        rows.entry(id).or_default().push((place, row));
+    }
+    Ok(rows)
+}
+
+impl Eval {
+    pub fn run(self) -> Result<Status> {
+        let schema = self.schema_options.add_rules(self.schema_options.open(&self.schema)?)?;
+        let (gold, results) = (read_rows(Some(&self.gold), "gold")?, read_rows(self.results.as_deref(), "ok")?);
+        ensure!(gold.keys().any(|id| results.contains_key(id)), "no result has the id of a gold record");
+        let (mut score, mut misses, mut documents, mut valid) = (Score::default(), Vec::new(), 0, 0);
+        for (id, records) in &gold {
+            let results = results.get(id).map_or(&[][..], Vec::as_slice);
+            // Rows that share an id pair up in order. Of surplus results the last count, as they are the retries.
+            let mut results = results[results.len().saturating_sub(records.len())..].iter().map(|(_, result)| result);
+            for (place, record) in records {
+                if let Err(rejection) = schema.validate(&record["gold"]) {
+                    eprintln!("formwork: {place}: no result can equal this gold record: {rejection}");
+                }
+                let result = results.next().unwrap_or(&Value::Null);
+                let succeeded = result["ok"] == true;
+                let confidence = serde_json::from_value(result["confidence"].clone()).unwrap_or_default();
+                let mistakes =
+                    score.add(&record["gold"], if succeeded { &result["value"] } else { &Value::Null }, &confidence);
+                let failure =
+                    (!succeeded).then(|| result["error"]["detail"].as_str().unwrap_or("there is no value").to_owned());
+                misses.extend((!mistakes.is_empty()).then(|| Miss { id: id.clone(), failure, mistakes }));
+                (documents, valid) = (documents + 1, valid + usize::from(succeeded));
+            }
+        }
+        let facts =
+            |miss: &Miss| miss.mistakes.iter().map(|mistake| mistake.missed.len() + mistake.wrong.len()).sum::<usize>();
+        misses.sort_by_key(|miss| std::cmp::Reverse(facts(miss)));
+        misses.truncate(self.worst);
+        let out = &mut std::io::stdout().lock();
+        if self.json {
+            writeln!(out, "{}", json_line(&report(&score, documents, valid, &misses)))?;
+        } else {
+            writeln!(out, "{documents} documents, {valid} valid")?;
+            print_report(&score, &misses, out)?;
+        }
+        Ok(Status::AllSucceeded)
+    }
+}
+
+fn rounded(share: f64) -> f64 {
+    (share * 1000.0).round_ties_even() / 1000.0
+}
+
+fn report(score: &Score, documents: usize, valid: usize, worst: &[Miss]) -> Value {
+    let figures = |tally: Tally| json!({"precision": rounded(tally.precision()), "recall": rounded(tally.recall()), "f1": rounded(tally.f1()), "facts": tally});
+    let (mut report, (low, high)) = (figures(score.total()), score.interval());
+    report["f1_interval"] = json!([rounded(low), rounded(high)]);
+    report["documents"] = documents.into();
+    report["valid"] = valid.into();
+    report["confidence_auc"] = json!(score.confidence_auc().map(rounded));
+    report["fields"] = score.fields().map(|(field, tally)| (field, figures(tally))).collect();
+    report["worst"] = json!(worst);
+    report
+}
+
+fn print_report(score: &Score, worst: &[Miss], out: &mut impl Write) -> Result<()> {
+    let (total, (low, high)) = (score.total(), score.interval());
+    writeln!(
+        out,
+        "F1 {:.3} (95% interval {low:.3} to {high:.3}), precision {:.3}, recall {:.3}",
+        total.f1(),
+        total.precision(),
+        total.recall()
+    )?;
+    if let Some(auc) = score.confidence_auc() {
+        writeln!(out, "Confidence ranks a right value above a wrong one in {:.0}% of pairs", 100.0 * auc)?;
+    }
+    writeln!(out, "\n   F1  precision  recall  gold  field")?;
+    for (field, tally) in score.fields() {
+        writeln!(
+            out,
+            "{:.3}  {:9.3}  {:6.3}  {:4}  {}",
+            tally.f1(),
+            tally.precision(),
+            tally.recall(),
+            tally.wanted,
+            field.escape_debug()
+        )?;
+    }
+    let shown = |values: &[Value]| match values.iter().map(json_line).collect::<Vec<_>>().join(", ") {
+        text if text.is_empty() => "nothing".into(),
+        text if text.chars().count() > SHOWN_CHARACTERS => text.chars().take(SHOWN_CHARACTERS).chain(['…']).collect(),
+        text => text,
+    };
+    for (index, Miss { id, failure, mistakes }) in worst.iter().enumerate() {
+        writeln!(out, "{}{}", if index == 0 { "\nThe worst mistakes:\n" } else { "" }, id.escape_debug())?;
+        match failure {
+            Some(failure) => writeln!(out, "  failed: {failure}")?,
+            None => mistakes.iter().try_for_each(|Mistake { field, missed, wrong, .. }| {
+                writeln!(out, "  {}: expected {}, got {}", field.escape_debug(), shown(missed), shown(wrong))
+            })?,
+        }
+    }
+    Ok(())
+}

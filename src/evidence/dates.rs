@@ -1,0 +1,345 @@
+//! The dates that a text mentions, and which others may follow from them.
+
+use super::document::{Document, Span, words};
+use chrono::{Datelike, Months, NaiveDate};
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// In English, German, French, Spanish, Italian, Portuguese and Dutch. Any start of three letters counts.
+const MONTHS: [&str; 12] = [
+    "january januar jänner janvier enero gennaio janeiro januari",
+    "february februar février fevrier febrero febbraio fevereiro februari",
+    "march märz maerz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre decembre diciembre dicembre dezembro",
+];
+const FILLERS: &str = "st nd rd th er of day the de del 年 月 日 년 월 일";
+/// The widest gap within a date, as in "3rd day of May".
+const MAX_GAP_BYTES: usize = 12;
+const MAX_DATE_BYTES: usize = 60;
+/// How far a word such as "next Friday" can lead from a stated date.
+const NEARBY_DAYS: i64 = 92;
+
+/// How a date in figures, such as 03/04/26, is to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+pub enum DateOrder {
+    #[value(name = "dmy")]
+    DayFirst,
+    #[value(name = "mdy")]
+    MonthFirst,
+    #[value(name = "ymd")]
+    YearFirst,
+}
+
+/// What is wrong with reading a date in figures as one did.
+pub enum Doubt {
+    /// The document's order gives this other date.
+    Misread(NaiveDate),
+    /// Nothing settles the order, and this other date is as likely.
+    Ambiguous(NaiveDate),
+}
+
+/// One reading of a mention, which may lack parts.
+#[derive(Clone)]
+struct Mention {
+    span: Span,
+    /// With its number of digits.
+    year: Option<(u32, usize)>,
+    month: Option<u32>,
+    day: Option<u32>,
+    /// The order that this reading assumes.
+    order: Option<DateOrder>,
+}
+
+#[derive(Clone, Copy)]
+enum Part {
+    /// With its number of digits.
+    Number(u32, usize),
+    Month(u32),
+    Word,
+}
+
+pub struct Dates {
+    mentions: Vec<Mention>,
+}
+
+impl Mention {
+    fn has_year(&self, year: i32) -> bool {
+        self.year.is_some_and(|(stated, digits)| stated as i32 == if digits == 2 { year % 100 } else { year })
+            && (1900..2100).contains(&year) | self.year.is_some_and(|(_, digits)| digits == 4)
+    }
+
+    fn date(&self) -> Option<NaiveDate> {
+        // As POSIX reads a year of two digits.
+        let century = |(year, digits)| {
+            year + if digits == 4 {
+                0
+            } else if year < 69 {
+                2000
+            } else {
+                1900
+            }
+        };
+        NaiveDate::from_ymd_opt(century(self.year?) as i32, self.month?, self.day?)
+    }
+
+    fn is(&self, date: NaiveDate) -> bool {
+        self.has_year(date.year()) && (self.month, self.day) == (Some(date.month()), Some(date.day()))
+    }
+}
+
+fn part(word: &str) -> Part {
+    let lower = word.to_lowercase();
+    let names_month =
+        |names: &&str| lower.chars().count() >= 3 && names.split(' ').any(|name| name.starts_with(&lower));
+    match (word.parse(), MONTHS.iter().position(names_month)) {
+        (Ok(number), _) => Part::Number(number, word.len()),
+        (_, Some(month)) => Part::Month(month as u32 + 1),
+        _ => Part::Word,
+    }
+}
+
+/// The readings of the date that `parts` begin with, and how many of them it takes.
+fn read(text: &str, parts: &[(Part, Span)]) -> (Vec<Mention>, usize) {
+    use {DateOrder::*, Part::*};
+    let close =
+        1 + parts.windows(2).take(2).take_while(|pair| pair[1].1.start - pair[0].1.end <= MAX_GAP_BYTES).count();
+    let kinds: Vec<_> = parts[..close].iter().map(|(part, _)| *part).collect();
+    let gap = |after: usize| text[parts[after].1.end..parts[after + 1].1.start].trim();
+    let in_figures = || gap(0) == gap(1) && ["/", "-", ".", "", "–"].contains(&gap(0));
+    let either_order = |first, second, year| {
+        vec![(year, Some(second), Some(first), Some(DayFirst)), (year, Some(first), Some(second), Some(MonthFirst))]
+    };
+    // In "4 March 10:30" the last number is an hour.
+    let is_year = |digits: usize| digits == 4 || (digits == 2 && !text[parts[2].1.end..].starts_with(':'));
+    let (readings, taken) = match kinds[..] {
+        [Number(year, 4), Number(month, ..=2), Number(day, ..=2)] if in_figures() || !gap(0).is_ascii() => {
+            (vec![(Some((year, 4)), Some(month), Some(day), None)], 3)
+        }
+        [Number(year, 4), Month(month), Number(day, ..=2)] => {
+            (vec![(Some((year, 4)), Some(month), Some(day), None)], 3)
+        }
+        [Number(day, ..=2), Month(month), Number(year, digits)]
+        | [Month(month), Number(day, ..=2), Number(year, digits)]
+            if is_year(digits) =>
+        {
+            (vec![(Some((year, digits)), Some(month), Some(day), None)], 3)
+        }
+        [Number(first, width @ ..=2), Number(second, ..=2), Number(last, digits)]
+            if in_figures() && is_year(digits) =>
+        {
+            let mut readings = either_order(first, second, Some((last, digits)));
+            readings.extend((width == 2 && digits == 2).then_some((
+                Some((first, 2)),
+                Some(second),
+                Some(last),
+                Some(YearFirst),
+            )));
+            (readings, 3)
+        }
+        [Number(all, 8), ..] => {
+            let mut readings = either_order(all / 1_000_000, all / 10_000 % 100, Some((all % 10_000, 4)));
+            readings.push((Some((all / 10_000, 4)), Some(all / 100 % 100), Some(all % 100), None));
+            readings.retain(|(year, ..)| year.is_some_and(|(year, _)| (1900..2100).contains(&year)));
+            (readings, 1)
+        }
+        // A month in a language that is not listed.
+        [Number(day, ..=2), Word, Number(year @ 1900..2100, 4)] => (vec![(Some((year, 4)), None, Some(day), None)], 3),
+        [Month(month), Number(year, 4), ..] => (vec![(Some((year, 4)), Some(month), None, None)], 2),
+        [Number(month, ..=2), Number(year, 4), ..] if gap(0) == "/" => {
+            (vec![(Some((year, 4)), Some(month), None, None)], 2)
+        }
+        [Number(day, ..=2), Month(month), ..] | [Month(month), Number(day, ..=2), ..] => {
+            (vec![(None, Some(month), Some(day), None)], 2)
+        }
+        [Number(first, ..=2), Number(second, ..=2), ..] if ["/", "月"].contains(&gap(0)) => {
+            (either_order(first, second, None), 2)
+        }
+        _ => return (Vec::new(), 1),
+    };
+    let span = parts[0].1.start..parts[taken - 1].1.end;
+    let mentions =
+        readings.into_iter().map(|(year, month, day, order)| Mention { span: span.clone(), year, month, day, order });
+    // A leap year, so that every day that exists passes.
+    let exists = |mention: &Mention| {
+        NaiveDate::from_ymd_opt(2000, mention.month.unwrap_or(1), mention.day.unwrap_or(1)).is_some()
+    };
+    let mentions: Vec<_> = mentions.filter(exists).collect();
+    // A whole date may begin inside a partial one, as in "No. 7 May 4, 2026".
+    let taken = if mentions.iter().any(|mention| {
+        mention.year.is_some_and(|(_, digits)| digits == 4 || !gap(0).is_empty()) && mention.date().is_some()
+    }) {
+        taken
+    } else {
+        1
+    };
+    (mentions, taken)
+}
+
+/// The day that a value is, if it is an ISO date or date-time, or one date in any spelling that has one reading.
+pub fn day_of(value: &str) -> Option<NaiveDate> {
+    let iso = value.split_at_checked(10).filter(|(_, time)| time.is_empty() || time.starts_with(['T', 't']));
+    iso.and_then(|(day, _)| day.parse().ok()).or_else(|| {
+        let spelt = value.len() <= MAX_DATE_BYTES && value.contains(|character: char| !character.is_ascii_digit());
+        let whole = |mention: &&Mention| {
+            mention.span == (0..value.len()) && mention.year.is_some_and(|(_, digits)| digits == 4)
+        };
+        spelt.then(|| Dates::scan(value))?.mentions.iter().filter(whole).find_map(Mention::date)
+    })
+}
+
+impl Dates {
+    pub fn scan(text: &str) -> Self {
+        let is_filler = |word: &str| FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(word));
+        let mut parts: Vec<_> = words(text)
+            .filter(|span| !is_filler(&text[span.clone()]))
+            .map(|span| (part(&text[span.clone()]), span))
+            .collect();
+        for (day, span) in super::figures::ordinals(text) {
+            let covered = parts.partition_point(|(_, word)| word.start < span.start)
+                ..parts.partition_point(|(_, word)| word.end <= span.end);
+            parts[covered].iter_mut().for_each(|part| *part = (Part::Number(day, 2), span.clone()));
+        }
+        parts.dedup_by_key(|(_, span)| span.start);
+        let (mut mentions, mut rest) = (Vec::new(), &parts[..]);
+        while !rest.is_empty() {
+            let (found, taken) = read(text, rest);
+            mentions.extend(found);
+            rest = &rest[taken..];
+        }
+        Self { mentions }
+    }
+
+    /// Where the dates with a year lie that touch a span.
+    pub fn spans_around(&self, span: &Span) -> impl Iterator<Item = &Span> + Clone {
+        let near = &self.mentions
+            [self.mentions.partition_point(|mention| mention.span.start < span.start.saturating_sub(MAX_DATE_BYTES))..];
+        near.iter()
+            .take_while(|mention| mention.span.start < span.end)
+            .filter(|mention| mention.year.is_some())
+            .map(|mention| &mention.span)
+    }
+
+    pub fn has_years(&self) -> bool {
+        self.mentions.iter().any(|mention| mention.year.is_some())
+    }
+
+    pub fn places(&self, date: NaiveDate) -> Vec<Span> {
+        let mut places: Vec<_> =
+            self.mentions.iter().filter(|mention| mention.is(date)).map(|mention| mention.span.clone()).collect();
+        places.dedup();
+        places
+    }
+
+    /// The order that a text settles: by a legend, by dates such as 25/03/2026, or by full stops, which only day-first dates use.
+    pub fn order(&self, text: &str) -> Option<DateOrder> {
+        use DateOrder::*;
+        static LEGEND: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?i)\b(dd[/.-]mm[/.-]yy|mm[/.-]dd[/.-]yy|yy[/.-]mm[/.-]dd)").unwrap());
+        let legends = LEGEND.find_iter(text).map(|legend| match legend.as_str().as_bytes()[0].to_ascii_lowercase() {
+            b'd' => DayFirst,
+            b'm' => MonthFirst,
+            _ => YearFirst,
+        });
+        let proofs = self.mentions.chunk_by(|a, b| a.span == b.span).filter_map(|readings| {
+            let spelling = &text[readings[0].span.clone()];
+            let mut usual =
+                readings.iter().filter(|reading| reading.year.is_some() && reading.order != Some(YearFirst));
+            match (usual.next()?, usual.next()) {
+                (only, None) if spelling.contains(['/', '-', '.']) => only.order,
+                (first, _) => first.order.filter(|_| spelling.contains('.')),
+            }
+        });
+        let agreed = |mut orders: Vec<DateOrder>| {
+            orders.dedup();
+            orders.pop().filter(|_| orders.is_empty())
+        };
+        agreed(legends.collect()).or_else(|| agreed(proofs.collect()))
+    }
+
+    /// `None` unless the text states this date only under some order, and that order is wrong or unsettled.
+    pub fn doubt(&self, date: NaiveDate, settled: Option<DateOrder>) -> Option<(Doubt, Span)> {
+        let doubt_at = |read: &Mention| {
+            let others = self.mentions.iter().filter(|other| other.span == read.span && !other.is(date));
+            let mut rivals = others.filter_map(|other| Some((other.order?, other.date()?)));
+            let doubt = match settled {
+                Some(_) => Doubt::Misread(rivals.find(|&(order, _)| Some(order) == settled)?.1),
+                None => Doubt::Ambiguous(rivals.find(|&(order, _)| order != DateOrder::YearFirst)?.1),
+            };
+            read.order.map(|_| (doubt, read.span.clone()))
+        };
+        let doubts: Option<Vec<_>> = self.mentions.iter().filter(|mention| mention.is(date)).map(doubt_at).collect();
+        doubts?.into_iter().next()
+    }
+
+    /// Whether a date that the document does not state could be worked out from what it does.
+    pub fn may_follow(&self, date: NaiveDate, document: &Document) -> bool {
+        let states = |number: i64| !document.places(&number.into()).is_empty();
+        let years: Vec<_> = self.mentions.iter().filter_map(|mention| mention.date()).map(|date| date.year()).collect();
+        let plausible_year = states(date.year().into())
+            || years.iter().any(|year| year.abs_diff(date.year()) <= 1)
+            || (years.is_empty() && (1990..2100).contains(&date.year()));
+        let at_an_end = date.day() == 1 || date.succ_opt().is_some_and(|next| next.day() == 1);
+        let completes = |mention: &Mention| {
+            let (year, month, day) =
+                (mention.has_year(date.year()), mention.month == Some(date.month()), mention.day == Some(date.day()));
+            let in_a_range = || {
+                let near = |place: &Span| place.start.abs_diff(mention.span.start) <= 2 * MAX_GAP_BYTES;
+                document.places(&date.day().into()).iter().any(near)
+            };
+            match (mention.year, mention.month) {
+                (None, _) => month && plausible_year && (day || in_a_range()),
+                (_, None) => year && day,
+                _ => year && month && ((at_an_end && mention.day.is_none()) || in_a_range()),
+            }
+        };
+        let counts_from = |mention: &Mention| {
+            let yearless = || {
+                NaiveDate::from_ymd_opt(date.year(), mention.month?, mention.day?)
+                    .filter(|_| mention.year.is_none() && plausible_year)
+            };
+            mention.date().or_else(yearless).is_some_and(|anchor| self.is_a_period_apart(anchor, date, document))
+        };
+        let ends_a_year = matches!((date.month(), date.day()), (1, 1) | (12, 31)) && states(date.year().into());
+        ends_a_year || self.mentions.iter().any(|mention| completes(mention) || counts_from(mention))
+    }
+
+    /// Whether the document names the time between two dates, as "net 30", "two years" or "next Friday" do.
+    fn is_a_period_apart(&self, anchor: NaiveDate, date: NaiveDate, document: &Document) -> bool {
+        static UNITS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+            [
+                r"week|woche|semaine|semana",
+                r"month|monat|mois\b|mes(es|i)?\b|quarter",
+                r"year|annual|anniversary|jahr|ans?née|años?\b",
+                r"tomorrow|yesterday|next\b|fortnight|end of|eom\b|(business|working) day|(mon|tues|wednes|thurs|fri|satur|sun)day",
+            ]
+            .map(|unit| Regex::new(&format!(r"(?i)\b({unit})")).unwrap())
+        });
+        let [weeks, months, years, relative] = UNITS.each_ref().map(|unit| unit.is_match(&document.text));
+        let in_a_date = |place: &Span| self.mentions.iter().any(|mention| mention.span.contains(&place.start));
+        let states = |count: i64| document.places(&count.into()).iter().any(|place| !in_a_date(place));
+        // "A month" needs no figure.
+        let counted = |count: i64| count == 1 || states(count);
+        let (first, last) = (anchor.min(date), anchor.max(date));
+        let days = (last - first).num_days();
+        // A term often ends on the day before its anniversary.
+        let is_whole = |count: &i64| {
+            first
+                .checked_add_months(Months::new(*count as u32))
+                .is_some_and(|end| (0..=1).contains(&(end - last).num_days()))
+        };
+        let whole_months = [days / 31, days * 4 / 121, days * 4 / 121 + 1].into_iter().find(is_whole);
+        states(days)
+            || (weeks && days % 7 == 0 && counted(days / 7))
+            || whole_months
+                .is_some_and(|count| (months && counted(count)) || (years && count % 12 == 0 && counted(count / 12)))
+            || (relative && days <= NEARBY_DAYS)
+    }
+}

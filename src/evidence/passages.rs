@@ -1,0 +1,144 @@
+//! Finds the passage that a half-written JSON string is quoting.
+//!
+//! Case, spacing and punctuation do not count while the model writes. It has its own habits there,
+//! and one refused comma leads it to another passage. The value is then spelt as the document has it.
+
+use super::document::{Document, Folded, Span, fold, joined};
+
+/// More marks than this in a row are a loop, unless the document has as many.
+const FREE_MARKS: usize = 3;
+
+/// A place that a string may be quoting, from its first letter or digit to its last.
+pub struct Passage {
+    pub span: Span,
+    pub start: Edge,
+    pub end: Edge,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Edge {
+    pub of_line: bool,
+    pub of_date: bool,
+    /// As within 15/01/2018 or HB-2071.
+    pub inside_code: bool,
+}
+
+pub(super) struct Quotable {
+    letters: Folded,
+    most_marks: usize,
+}
+
+fn is_mark(character: char) -> bool {
+    character.is_control() || fold(character).all(|plain| r#".,:;!?-_/\'"()"#.contains(plain))
+}
+
+fn letters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|&character| !is_mark(character)).flat_map(fold)
+}
+
+fn with_single_spaces(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl Quotable {
+    pub fn new(text: &str) -> Self {
+        let runs = text.split(|character| !is_mark(character)).map(|marks| marks.chars().count());
+        Self {
+            letters: Folded::new(text, |character| !is_mark(character)),
+            most_marks: runs.fold(FREE_MARKS, usize::max),
+        }
+    }
+}
+
+impl Document {
+    /// The passages that begin with what follows a string's opening mark, or if it is `closed`, that
+    /// are just that. A passage is cut only between words. `None` if no letter is written yet.
+    pub fn passages(&self, written: &[u8], closed: bool) -> Option<Vec<Passage>> {
+        let whole = written.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let unescaped = whole.replace(r"\\", "/").replace(r"\n", " ").replace(r"\t", " ").replace(r"\r", " ");
+        let unfinished = &written[whole.len()..];
+        // Typographic marks all begin with these bytes.
+        let may_be_a_mark = "‘".as_bytes().starts_with(unfinished) && unfinished.len() < 3;
+        let trailing_marks = unescaped.chars().rev().take_while(|&character| is_mark(character)).count();
+        if trailing_marks > 2 * self.quotable().most_marks || unescaped.contains(r"\u") || unfinished.len() > 3 {
+            return Some(Vec::new());
+        }
+        let mut passages = self.find_passages(&unescaped, closed || trailing_marks > 0)?;
+        passages.retain(|passage| {
+            may_be_a_mark
+                || self.text[passage.span.end..].trim_start_matches(is_mark).as_bytes().starts_with(unfinished)
+        });
+        Some(passages)
+    }
+
+    fn find_passages(&self, text: &str, ends_a_word: bool) -> Option<Vec<Passage>> {
+        let wanted = Some(letters(text).collect::<String>()).filter(|wanted| !wanted.is_empty())?;
+        let passage = |span: Span| {
+            let (before, after) = (self.text[..span.start].chars().rev(), self.text[span.end..].chars());
+            let dated = self.dates().spans_around(&span);
+            let start = edge(
+                self.text[span.start..].chars().next()?,
+                before,
+                dated.clone().any(|date| date.start == span.start),
+            )?;
+            let end =
+                edge(self.text[..span.end].chars().next_back()?, after, dated.clone().any(|date| date.end == span.end));
+            Some(Passage { start, end: end.or((!ends_a_word).then(Edge::default))?, span: span.clone() })
+        };
+        Some(self.quotable().letters.find(&wanted, &self.text).filter_map(passage).collect())
+    }
+
+    /// The passages that are exactly a text, give or take their spacing.
+    pub fn verbatim(&self, text: &str) -> Vec<Passage> {
+        let mut passages = self.find_passages(text, true).unwrap_or_default();
+        passages.retain(|passage| self.spell(passage, text) == with_single_spaces(text));
+        passages
+    }
+
+    /// A text as the document spells it, if it is a passage in any spelling.
+    pub fn quote(&self, text: &str) -> Option<String> {
+        let spellings: Vec<_> =
+            self.find_passages(text, true)?.iter().map(|passage| self.spell(passage, text)).collect();
+        let plain = with_single_spaces(text);
+        let likeness = |spelling: &String| spelling.chars().zip(plain.chars()).filter(|(a, b)| a == b).count();
+        // A text that is verbatim keeps its line breaks.
+        if spellings.contains(&plain) {
+            Some(text.trim().to_owned())
+        } else {
+            spellings.into_iter().rev().max_by_key(likeness)
+        }
+    }
+
+    /// A passage, with those marks at its ends that the text has too.
+    fn spell(&self, Passage { span, .. }: &Passage, text: &str) -> String {
+        fn shared(document: impl Iterator<Item = char>, text: impl Iterator<Item = char>) -> usize {
+            let mut marks = text.flat_map(fold).peekable();
+            let (mut bytes, mut taken) = (0, 0);
+            for character in document {
+                bytes += character.len_utf8();
+                match fold(character).next() {
+                    None if marks.peek().is_some() => {}
+                    Some(mark) if marks.next_if_eq(&mark).is_some() => taken = bytes,
+                    _ => break,
+                }
+            }
+            taken
+        }
+        let leading = &text[..text.len() - text.trim_start_matches(is_mark).len()];
+        let trailing = &text[text.trim_end_matches(is_mark).len()..];
+        let start = span.start - shared(self.text[..span.start].chars().rev(), leading.chars().rev());
+        let end = span.end + shared(self.text[span.end..].chars(), trailing.chars());
+        with_single_spaces(&self.text[start..end])
+    }
+}
+
+/// `None` inside a word.
+fn edge(inner: char, outwards: impl Iterator<Item = char> + Clone, of_date: bool) -> Option<Edge> {
+    let gap: String = outwards.clone().take_while(|&character| is_mark(character)).collect();
+    let beyond = outwards.clone().find(|&character| !is_mark(character));
+    let between_digits = inner.is_ascii_digit() && beyond.is_some_and(|beyond| beyond.is_ascii_digit());
+    let inside_code =
+        beyond.is_some() && (["-", "/", "_"].contains(&&*gap) || (between_digits && [".", ",", ":"].contains(&&*gap)));
+    let in_word = gap.is_empty() && beyond.is_some_and(|beyond| joined(inner, beyond));
+    (!in_word).then(|| Edge { of_line: beyond.is_none() || gap.contains(['\n', '\r']), of_date, inside_code })
+}

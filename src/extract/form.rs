@@ -1,0 +1,100 @@
+//! What the model is asked to fill in: for a whole document, or for one piece of a long one.
+
+use super::habits::{self, Habit};
+use super::{Example, Options, prompt};
+use crate::generate::{Message, Role};
+use crate::schema::shape::{Shape, ShapeId, Shapes, Source, Variant};
+use crate::{Schema, SchemaError, json};
+use indexmap::IndexSet;
+use serde_json::Value;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Whole,
+    Piece,
+}
+
+pub struct Form {
+    pub extent: Extent,
+    /// The schema's shapes, each with its source settled.
+    pub shapes: Arc<Shapes>,
+    pub habits: Vec<Habit>,
+    /// The schema, with a grammar that also lets a reply say that the document lacks a required fact.
+    pub constraint: Schema,
+    pub opening: Arc<[Message]>,
+}
+
+impl Form {
+    pub fn new(schema: &Schema, examples: &[Example], options: &Options, extent: Extent) -> Result<Self, SchemaError> {
+        let mut shapes = Shapes::clone(&*schema.shapes()?);
+        if !options.grounded {
+            shapes.nodes.iter_mut().for_each(|shape| shape.source = Some(Source::Inferred));
+        }
+        if extent == Extent::Piece {
+            ask_only_for_what_is_there(&mut shapes);
+        }
+        let habits = habits::learn(&mut shapes, examples);
+        let instructions = prompt::instructions(&schema.replied_as(shapes.clone()), options.masked, extent)?;
+        let mut opening = vec![Message::new(Role::System, instructions)];
+        for Example { text, gold } in examples {
+            let reply = if options.masked { shapes.spell(gold) } else { json::inline(gold) };
+            opening.extend([prompt::document(text), Message::new(Role::Assistant, reply)]);
+        }
+        let constraint = schema.replied_as(allow_declining(shapes.clone()));
+        Ok(Self { extent, shapes: Arc::new(shapes), habits, constraint, opening: opening.into() })
+    }
+
+    pub fn may_decline(&self, shape: ShapeId) -> bool {
+        needs_evidence(&self.shapes[shape])
+    }
+}
+
+fn needs_evidence(shape: &Shape) -> bool {
+    let is_read = |variant: &Variant| match variant {
+        Variant::Text(text) => shape.is_copied() || text.is_address() || text.is_date(),
+        Variant::Number { .. } => shape.is_copied(),
+        _ => false,
+    };
+    !shape.is_inferred() && shape.variants.iter().any(is_read)
+}
+
+/// Without this, a mask would force an invention, or a wrong passage.
+fn allow_declining(mut shapes: Shapes) -> Shapes {
+    let declinable: Vec<_> = shapes.nodes.iter().map(|shape| needs_evidence(shape) && !shape.is_nullable()).collect();
+    for variant in shapes.nodes.iter_mut().flat_map(|shape| &mut shape.variants) {
+        if let Variant::Record(record) = variant {
+            record.fields.iter_mut().for_each(|field| field.required &= !declinable[field.shape]);
+        }
+    }
+    if declinable[shapes.root] {
+        shapes.nodes[shapes.root].variants.push(Variant::Constant(Value::Null));
+    }
+    shapes
+}
+
+/// A piece may lack any fact, and any row. A row that it has must still be whole.
+fn ask_only_for_what_is_there(shapes: &mut Shapes) {
+    let is_fact = |shape: &Shape| match &shape.variants[..] {
+        [Variant::Constant(_) | Variant::List(_) | Variant::Record(_)] => false,
+        _ => !shape.is_nullable(),
+    };
+    let facts: Vec<_> = shapes.nodes.iter().map(is_fact).collect();
+    let (mut outside_lists, mut done) = (IndexSet::from([shapes.root]), 0);
+    while let Some(&shape) = outside_lists.get_index(done) {
+        for variant in &mut shapes.nodes[shape].variants {
+            match variant {
+                Variant::List(list) => list.min_items = 0,
+                Variant::Record(record) => {
+                    record.fields.iter_mut().for_each(|field| field.required &= !facts[field.shape]);
+                    outside_lists.extend(record.fields.iter().map(|field| field.shape));
+                }
+                _ => {}
+            }
+        }
+        done += 1;
+    }
+    if facts[shapes.root] {
+        shapes.nodes[shapes.root].variants.push(Variant::Constant(Value::Null));
+    }
+}

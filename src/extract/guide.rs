@@ -1,0 +1,274 @@
+//! Steers a masked reply by its document. A copied field can only be a passage, and a value that
+//! the document does not support loses ground to null.
+
+use super::cursor::{Cursor, Event};
+use super::form::Form;
+use super::habits::Support;
+use super::likeness::Lines;
+use crate::evidence::{Document, Passage, Span};
+use crate::generate::{self, Lean, Venture};
+use crate::json::inline;
+use crate::schema::shape::{Shape, ShapeId, Variant};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+const FORBIDDEN: f32 = f32::NEG_INFINITY;
+/// What it costs a value that the document lacks it, where the examples' values were all there.
+const UNSTATED: f32 = 4.0;
+/// What it costs a passage that another field has quoted it.
+const REUSED: f32 = 2.0;
+
+/// A passage is judged by this many bytes. Later, a model that mends a scan's spelling would count against it.
+const TELLING_BYTES: usize = 24;
+
+#[derive(Clone)]
+pub struct Guide {
+    form: Arc<Form>,
+    document: Arc<Document>,
+    cursor: Cursor,
+    reply: Vec<u8>,
+    /// The passages that earlier values have quoted.
+    claimed: Vec<Span>,
+    /// For each enum met so far, its options.
+    options: HashMap<ShapeId, Arc<[EnumOption]>>,
+    /// For each copied field met so far.
+    lines: HashMap<ShapeId, Arc<Lines>>,
+}
+
+struct EnumOption {
+    written: String,
+    /// Whether the document has it.
+    is_named: bool,
+    weight: f32,
+}
+
+/// How a value stands so far. Going on can only lower it.
+#[derive(Clone, Copy, Default)]
+struct Rating {
+    favour: f32,
+    doubt: f32,
+    is_decided: bool,
+}
+
+impl Guide {
+    pub fn new(form: Arc<Form>, document: Arc<Document>) -> Self {
+        Self {
+            form,
+            document,
+            cursor: Cursor::default(),
+            reply: Vec::new(),
+            claimed: Vec::new(),
+            options: HashMap::new(),
+            lines: HashMap::new(),
+        }
+    }
+
+    /// The shape of the value at a cursor, unless it is in doubt or the model's own to compose.
+    fn shape_at(&self, cursor: &Cursor) -> Option<ShapeId> {
+        let [shape] = cursor.next_shapes(&self.form.shapes)[..] else { return None };
+        Some(shape).filter(|&shape| !self.form.shapes[shape].is_inferred() && !self.form.shapes[shape].free)
+    }
+
+    /// The value that is being written. The space after a colon counts as its start, as null has a space of its own.
+    fn unfinished(&self, cursor: &Cursor) -> Option<Span> {
+        let end = self.reply.len();
+        cursor.scalar_start.map(|start| start..end).or_else(|| self.reply.ends_with(b": ").then_some(end..end))
+    }
+
+    fn rate(&mut self, cursor: &Cursor, span: Span, closed: bool) -> Rating {
+        let Some(id) = self.shape_at(cursor) else { return Rating { is_decided: true, ..Rating::default() } };
+        let form = Arc::clone(&self.form);
+        let (shape, habit) = (&form.shapes[id], &form.habits[id]);
+        if shape.is_copied() {
+            self.lines.entry(id).or_insert_with(|| habit.likeness.lines(&self.document).into());
+        }
+        let rating = match (self.reply[span.clone()].first(), shape.text()) {
+            (Some(b'n' | b'u'), _) => return Rating { is_decided: true, ..Rating::default() },
+            (None | Some(b'"'), None) if shape.options().next().is_some() => {
+                let options = self.options(id, shape);
+                let fitting =
+                    options.iter().filter(|option| option.written.as_bytes().starts_with(&self.reply[span.clone()]));
+                let best = fitting.clone().max_by(|a, b| a.weight.total_cmp(&b.weight));
+                let suspect = habit.is_surely_stated() && !fitting.clone().any(|option| option.is_named);
+                Rating {
+                    favour: best.map_or(0.0, |best| best.weight),
+                    doubt: if suspect { -UNSTATED } else { 0.0 },
+                    is_decided: fitting.count() <= 1 && span.len() > 1,
+                }
+            }
+            (Some(b'"'), Some(_)) => {
+                self.rate_string(id, &self.reply[span.start + 1..span.end - usize::from(closed)], closed)
+            }
+            (Some(b'-' | b'0'..=b'9'), _) => self.rate_number(id, &self.reply[span], closed),
+            (first, _) => Rating { is_decided: first.is_some(), ..Rating::default() },
+        };
+        let is_read = |variant: &Variant| match variant {
+            Variant::Text(text) => !text.is_calendar(),
+            other => matches!(other, Variant::Number { .. }),
+        };
+        let eagerness = match () {
+            // Each option has its own.
+            _ if shape.text().is_none() && shape.options().next().is_some() => 0.0,
+            _ if shape.variants.iter().any(is_read) => habit.eagerness(Support::Text),
+            _ if shape.variants.contains(&Variant::Constant(true.into())) => habit.eagerness(Support::None),
+            _ => habit.eagerness(Support::Unknown),
+        };
+        Rating { favour: rating.favour + eagerness, is_decided: rating.is_decided || closed, ..rating }
+    }
+
+    fn options(&mut self, id: ShapeId, shape: &Shape) -> Arc<[EnumOption]> {
+        let weigh = |option| {
+            let is_named = !self.document.places(option).is_empty();
+            let habit = &self.form.habits[id];
+            let eagerness = habit.eagerness(if is_named { Support::Text } else { Support::None });
+            EnumOption { written: inline(option), is_named, weight: habit.weight_of_naming(is_named) + eagerness }
+        };
+        Arc::clone(self.options.entry(id).or_insert_with(|| shape.options().map(weigh).collect()))
+    }
+
+    fn rate_string(&self, id: ShapeId, written: &[u8], closed: bool) -> Rating {
+        let (shape, habit) = (&self.form.shapes[id], &self.form.habits[id]);
+        let text = shape.text().expect("only a text is rated as a string");
+        let only_if = |allowed: bool, is_decided| Rating {
+            favour: if allowed { 0.0 } else { FORBIDDEN },
+            doubt: 0.0,
+            is_decided,
+        };
+        if written.is_empty() && (!closed || habit.may_be_blank) {
+            return Rating::default();
+        }
+        if text.is_email() {
+            let fits =
+                |email: &str| if closed { email.as_bytes() == written } else { email.as_bytes().starts_with(written) };
+            return only_if(self.document.emails().any(fits), written.len() >= TELLING_BYTES);
+        }
+        if text.is_calendar() || text.is_address() || shape.options().next().is_some() {
+            return Rating { is_decided: true, ..Rating::default() };
+        }
+        let Some(passages) = self.document.passages(written, closed) else {
+            // Only marks so far, which may lead up to a passage.
+            return only_if(!shape.is_copied() || !closed, false);
+        };
+        let is_decided = passages.is_empty() || written.len() >= TELLING_BYTES;
+        if !shape.is_copied() {
+            let suspect = passages.is_empty() && habit.is_always_stated();
+            return Rating { favour: 0.0, doubt: if suspect { -UNSTATED } else { 0.0 }, is_decided };
+        }
+        let reuse = |passage: &Passage| if self.is_claimed(&passage.span) { REUSED } else { 0.0 };
+        let favour =
+            |passage: &Passage| habit.likeness.of(passage, closed, &self.document, &self.lines[&id]) - reuse(passage);
+        Rating { favour: passages.iter().map(favour).fold(FORBIDDEN, f32::max), doubt: 0.0, is_decided }
+    }
+
+    fn is_claimed(&self, span: &Span) -> bool {
+        self.claimed.iter().any(|claimed| claimed.start < span.end && span.start < claimed.end)
+    }
+
+    fn rate_number(&self, id: ShapeId, written: &[u8], closed: bool) -> Rating {
+        let written = String::from_utf8_lossy(written);
+        let begins = |figure: &bigdecimal::BigDecimal| {
+            let figure = figure.normalized().to_plain_string();
+            let padded =
+                format!("{figure}{}{}", if figure.contains('.') { "" } else { "." }, "0".repeat(written.len()));
+            padded.starts_with(&*written)
+        };
+        let stated = match written.parse() {
+            Ok(number) if closed => !self.document.places(&number).is_empty(),
+            _ => self.document.figures().any(begins),
+        };
+        let (copied, suspect) = (self.form.shapes[id].is_copied(), self.form.habits[id].is_always_stated());
+        Rating {
+            favour: if stated {
+                0.0
+            } else if copied {
+                FORBIDDEN
+            } else if self.form.habits[id].is_surely_stated() {
+                -UNSTATED
+            } else {
+                0.0
+            },
+            doubt: if suspect && !stated { -UNSTATED } else { 0.0 },
+            is_decided: !stated,
+        }
+    }
+
+    /// The venture that a value here would be, if the reply could do without it.
+    fn venture(&self, cursor: &Cursor) -> Option<Venture> {
+        let (shape, open) = (self.shape_at(cursor)?, cursor.open.last());
+        let in_list = open.is_some_and(|open| open.is_list);
+        let optional = self.form.habits[shape].optional || in_list;
+        (optional || self.form.may_decline(shape)).then(|| Venture {
+            id: open.map_or(0, |open| open.item_start),
+            required: !optional,
+            decided: false,
+        })
+    }
+
+    /// Appends a piece to the reply, and returns the events in it.
+    fn follow(&mut self, cursor: &mut Cursor, piece: &[u8]) -> Vec<(Cursor, Event)> {
+        let mut events = Vec::new();
+        for &byte in piece {
+            self.reply.push(byte);
+            cursor.read(&self.form.shapes, &self.reply, &mut |at, event| events.push((at.clone(), event)));
+        }
+        events
+    }
+}
+
+impl generate::Guide for Guide {
+    fn lean(&mut self, piece: &[u8]) -> Lean {
+        let (mut cursor, known) = (self.cursor.clone(), self.reply.len());
+        let before = self.unfinished(&cursor).map(|span| self.rate(&cursor, span, false)).unwrap_or_default();
+        let mut lean = Lean { favour: -before.favour, doubt: -before.doubt, ..Lean::default() };
+        let mut values = Vec::new();
+        for (at, event) in self.follow(&mut cursor, piece) {
+            match event {
+                Event::Scalar(span) => values.push((at, span, true)),
+                Event::Opens => {
+                    lean.favour +=
+                        self.shape_at(&at).map_or(0.0, |shape| self.form.habits[shape].eagerness(Support::Unknown));
+                    lean.venture = self.venture(&at).or(lean.venture);
+                }
+                Event::NextItem if self.shape_at(&at).is_some() => {
+                    lean.venture = Some(Venture {
+                        id: self.reply.len() - piece.iter().rev().take_while(|&&byte| byte != b',').count(),
+                        required: false,
+                        decided: false,
+                    });
+                }
+                Event::NextItem | Event::Closes => {}
+            }
+        }
+        values.extend(self.unfinished(&cursor).map(|span| (cursor, span, false)));
+        for (at, span, closed) in values {
+            let rating = self.rate(&at, span.clone(), closed);
+            (lean.favour, lean.doubt) = (lean.favour + rating.favour, lean.doubt + rating.doubt);
+            lean.settles |= rating.is_decided;
+            if span.start >= known && !matches!(self.reply.get(span.start), Some(b'n' | b'u')) {
+                lean.venture =
+                    lean.venture.or(self.venture(&at)).map(|venture| Venture { decided: rating.is_decided, ..venture });
+            }
+        }
+        self.reply.truncate(known);
+        // Forced tokens can leave the document too, and from there no piece is worse than another.
+        if before.favour.is_finite() { lean } else { Lean { settles: true, ..Lean::default() } }
+    }
+
+    fn read(&mut self, piece: &[u8]) {
+        let mut cursor = std::mem::take(&mut self.cursor);
+        for (at, event) in self.follow(&mut cursor, piece) {
+            if let Event::Scalar(span) = event
+                && self.shape_at(&at).is_some_and(|shape| self.form.shapes[shape].is_copied())
+                && let [b'"', written @ .., b'"'] = &self.reply[span]
+            {
+                let mut spans = self.document.passages(written, true).into_iter().flatten().map(|passage| passage.span);
+                self.claimed.extend(spans.find(|span| !self.is_claimed(span)));
+            }
+        }
+        self.cursor = cursor;
+    }
+
+    fn fork(&self) -> Box<dyn generate::Guide> {
+        Box::new(self.clone())
+    }
+}

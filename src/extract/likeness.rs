@@ -1,0 +1,118 @@
+//! How like the examples' values a passage is: in where it starts and ends, its length, and its words.
+//!
+//! Small models find the right region of a form, and then start or stop a line off. Every figure
+//! here is added to a log-probability, so a model that is sure overrules it.
+
+use super::habits::ENOUGH_EXAMPLES;
+use crate::evidence::{Document, Edge, Passage, Span, words};
+use std::collections::{HashMap, HashSet};
+
+const OFF_A_LINE: f32 = 3.0;
+const OFF_A_DATE: f32 = 5.0;
+const INSIDE_A_CODE: f32 = 2.0;
+const MOST_FOR_LENGTH: f32 = 3.0;
+const MOST_FOR_A_LINE: f32 = 1.5;
+/// Lengths are taken to vary at least this much, as logarithms.
+const LEAST_SPREAD: f32 = 0.25;
+const LINES_AHEAD: usize = 3;
+
+#[derive(Clone, Default)]
+pub struct Likeness {
+    pub is_named_date: bool,
+    /// One for each value that is a passage of its text.
+    log_lengths: Vec<f32>,
+    starting_lines: usize,
+    ending_lines: usize,
+    dates: usize,
+    /// Values that end in a full stop, less those that leave one out.
+    stops_kept: isize,
+    /// In how many examples each word lies inside the value, and outside it.
+    words: HashMap<String, [usize; 2]>,
+}
+
+/// Where each line of a document ends, and how much its words speak for a field.
+pub type Lines = Vec<(usize, f32)>;
+
+/// A number counts by its length, since a postcode is like any other.
+fn word_kinds(text: &str) -> HashSet<String> {
+    let kind =
+        |word: &str| if word.starts_with(char::is_numeric) { "0".repeat(word.len()) } else { word.to_lowercase() };
+    words(text).filter(|span| span.len() > 1).map(|span| kind(&text[span])).collect()
+}
+
+impl Likeness {
+    pub fn observe(&mut self, value: &str, document: &Document) {
+        let passages = document.verbatim(value);
+        let Some(Span { start, end }) = passages.first().map(|passage| passage.span.clone()) else { return };
+        let any = |holds: fn(&Passage) -> bool| usize::from(passages.iter().any(holds));
+        self.log_lengths.push(((end - start) as f32).ln());
+        self.starting_lines += any(|passage| passage.start.of_line);
+        self.ending_lines += any(|passage| passage.end.of_line);
+        self.dates += any(|passage| passage.start.of_date && passage.end.of_date);
+        self.stops_kept += if value.ends_with('.') { 1 } else { -isize::from(document.text[end..].starts_with('.')) };
+        let outside = format!("{} {}", &document.text[..start], &document.text[end..]);
+        for (side, text) in [value, &outside].into_iter().enumerate() {
+            word_kinds(text).into_iter().for_each(|word| self.words.entry(word).or_default()[side] += 1);
+        }
+    }
+
+    /// How many of the examples' values are passages of their texts.
+    pub fn quoted(&self) -> usize {
+        self.log_lengths.len()
+    }
+
+    pub fn keeps_full_stops(&self) -> bool {
+        self.stops_kept > 0
+    }
+
+    fn is_always(&self, count: usize) -> bool {
+        self.quoted() >= ENOUGH_EXAMPLES && count == self.quoted()
+    }
+
+    /// Empty unless the field's values start lines.
+    pub fn lines(&self, document: &Document) -> Lines {
+        let vote = |word: &String| match self.words.get(word) {
+            Some(&[inside, outside]) if inside >= outside => 1.0,
+            Some(&[0, outside]) if outside > 1 => -1.0,
+            _ => 0.0,
+        };
+        let lines = document.text.split_inclusive('\n').filter(|_| self.is_always(self.starting_lines));
+        let rate = |end: &mut usize, line: &str| {
+            *end += line.len();
+            Some((*end, word_kinds(line).iter().map(vote).sum::<f32>().clamp(-MOST_FOR_A_LINE, MOST_FOR_A_LINE)))
+        };
+        lines.scan(0, rate).collect()
+    }
+
+    /// For a passage that is not yet `closed`, the best that it may still come to.
+    pub fn of(&self, passage: &Passage, closed: bool, document: &Document, lines: &Lines) -> f32 {
+        let is_date = (self.is_always(self.dates) || (self.is_named_date && self.dates == self.quoted()))
+            && document.dates().has_years();
+        let cost = |edge: Edge, at_lines: usize| {
+            let costs = [
+                (self.is_always(at_lines) && !edge.of_line, OFF_A_LINE),
+                (is_date && !edge.of_date, OFF_A_DATE),
+                (edge.inside_code, INSIDE_A_CODE),
+            ];
+            costs.iter().filter(|(applies, _)| *applies).map(|(_, cost)| cost).sum::<f32>()
+        };
+        let [first, last] =
+            [passage.span.start, passage.span.end - 1].map(|at| lines.partition_point(|&(end, _)| end <= at));
+        let covered: f32 = lines.get(first..=last).unwrap_or_default().iter().map(|(_, votes)| votes).sum();
+        let ahead = lines.iter().skip(last + 1).take(if closed { 0 } else { LINES_AHEAD });
+        let (_, to_gain) =
+            ahead.fold((0.0, 0.0), |(sum, best): (f32, f32), (_, votes)| (sum + votes, best.max(sum + votes)));
+        let ending = if closed { cost(passage.end, self.ending_lines) } else { 0.0 };
+        covered + to_gain - cost(passage.start, self.starting_lines) - ending - self.oddness(passage.span.len(), closed)
+    }
+
+    /// Under a log-normal law of lengths.
+    fn oddness(&self, length: usize, closed: bool) -> f32 {
+        let count = self.quoted() as f32;
+        let mean = self.log_lengths.iter().sum::<f32>() / count;
+        let variance = self.log_lengths.iter().map(|length| (length - mean).powi(2)).sum::<f32>() / (count - 1.0);
+        let gap = (length as f32).ln() - mean;
+        let counts = self.is_always(self.starting_lines) && (closed || gap > 0.0);
+        if counts { (gap * gap / (2.0 * variance.max(LEAST_SPREAD * LEAST_SPREAD))).min(MOST_FOR_LENGTH) } else { 0.0 }
+    }
+}

@@ -1,0 +1,236 @@
+//! Joins what the pieces of a long document gave into one value. Rows that two pieces read at the
+//! same place count once, and of rival values the one with the best evidence stays.
+
+use super::outcome::Answer;
+use super::pieces::Excerpt;
+use super::{ground, sources};
+use crate::evidence::{Document, Span};
+use crate::json::{Path, excerpt};
+use crate::schema::shape::{ListShape, Shape, ShapeId, Shapes, Variant};
+use crate::{Fault, Kind, Rejection};
+use indexmap::{IndexMap, IndexSet};
+use jsonschema::json::cmp::equal;
+use serde_json::Value;
+use std::collections::{HashMap, HashSet};
+
+const RIVALS_NAMED: usize = 3;
+
+/// What is added to the logarithm of a reading's probability. A document names its own subject first.
+const STATED: f32 = 4.0;
+const PER_LABEL_WORD: f32 = 1.5;
+const IN_FIRST_PIECE: f32 = 1.0;
+const AT_A_CUT: f32 = -1.0;
+const PER_LOG_PLACE: f32 = 0.5;
+
+/// What one piece gave. Its evidence points into the whole document.
+pub struct Piece {
+    pub excerpt: Excerpt,
+    pub answer: Answer,
+}
+
+/// A part of one piece's value.
+#[derive(Clone)]
+struct Part<'a> {
+    piece: &'a Piece,
+    path: Path,
+    value: &'a Value,
+}
+
+struct Merger<'a> {
+    shapes: &'a Shapes,
+    document: &'a Document,
+    merged: Answer,
+    lacking: Vec<Fault>,
+}
+
+pub fn merge(pieces: &[Piece], shapes: &Shapes, document: &Document) -> Result<Answer, Rejection> {
+    let mut merger = Merger { shapes, document, merged: Answer::default(), lacking: Vec::new() };
+    let parts = pieces.iter().map(|piece| Part { piece, path: Path::default(), value: &piece.answer.value });
+    let value = merger.merge(shapes.root, &Path::default(), parts.collect());
+    if value.is_null() && !shapes[shapes.root].is_nullable() {
+        merger.lacking.push(ground::lacking(Path::default()));
+    }
+    Rejection::unless_empty(Kind::Ungrounded, merger.lacking)?;
+    Ok(Answer { value, ..merger.merged })
+}
+
+impl<'a> Part<'a> {
+    /// The entries of the piece's own that lie in this part, by their places within it.
+    fn own<T>(&self, entries: &'a [(Path, T)]) -> impl Iterator<Item = (Path, &'a T)> {
+        entries.iter().filter_map(|(path, entry)| Some((Path::default().adopt(path, &self.path)?, entry)))
+    }
+
+    fn evidence(&self) -> Vec<(Path, &'a Span)> {
+        self.own(&self.piece.answer.evidence).collect()
+    }
+
+    fn member(&self, key: &str) -> Option<Self> {
+        Some(Self { piece: self.piece, path: self.path.key(key), value: self.value.get(key)? })
+    }
+
+    fn items(&self) -> Vec<Self> {
+        let items = self.value.as_array().into_iter().flatten().enumerate();
+        items.map(|(index, value)| Self { piece: self.piece, path: self.path.index(index), value }).collect()
+    }
+}
+
+impl<'a> Merger<'a> {
+    fn merge(&mut self, shape: ShapeId, path: &Path, mut parts: Vec<Part<'a>>) -> Value {
+        let shapes = self.shapes;
+        if parts.iter().all(|part| part.value.is_null()) {
+            parts.iter().for_each(|part| self.keep_notes(path, part));
+            return self.keep(path, &parts[0]);
+        }
+        parts.retain(|part| !part.value.is_null());
+        let variant = |part: &Part| shapes.variant_for(shape, part.value, false);
+        let fullest = parts.iter().min_by_key(|part| std::cmp::Reverse(part.evidence().len())).and_then(variant);
+        if matches!(fullest, Some(Variant::Record(_) | Variant::List(_))) {
+            // Pieces that chose another branch of a union have nothing to add to this one.
+            parts.retain(|part| variant(part).zip(fullest).is_some_and(|(own, fullest)| std::ptr::eq(own, fullest)));
+            parts.iter().for_each(|part| self.keep_notes(path, part));
+        }
+        match fullest {
+            Some(Variant::Record(record)) => {
+                let keys: IndexSet<_> =
+                    parts.iter().filter_map(|part| part.value.as_object()).flat_map(|members| members.keys()).collect();
+                let missing = record.fields.iter().filter(|field| field.required && !keys.contains(&field.name));
+                self.lacking.extend(missing.map(|field| ground::lacking(path.key(&field.name))));
+                let declared = record.fields.iter().map(|field| &field.name).filter(|name| keys.contains(name));
+                let member = |key: &String| {
+                    let members: Vec<_> = parts.iter().filter_map(|part| part.member(key)).collect();
+                    let value = match record.member(key) {
+                        Some(shape) => self.merge(shape, &path.key(key), members),
+                        None => self.keep(&path.key(key), &members[0]),
+                    };
+                    (key.clone(), value)
+                };
+                declared.chain(keys.iter().copied()).collect::<IndexSet<_>>().into_iter().map(member).collect()
+            }
+            Some(Variant::List(list @ ListShape { rest: Some(rest), .. })) if list.leading.is_empty() => {
+                let rows = rows(&parts, list, &shapes[shape]).into_iter().enumerate();
+                rows.map(|(index, readings)| self.merge(*rest, &path.index(index), readings)).collect()
+            }
+            _ => self.settle(&shapes[shape], path, parts),
+        }
+    }
+
+    fn settle(&mut self, shape: &Shape, path: &Path, parts: Vec<Part<'a>>) -> Value {
+        let mut rivals = IndexMap::<_, Vec<_>>::new();
+        for part in &parts {
+            rivals.entry(part.value.to_string().to_lowercase()).or_default().push((self.weight(part), part));
+        }
+        let mut ranked: Vec<_> = rivals
+            .into_values()
+            .map(|readings| {
+                let places: HashSet<_> = readings
+                    .iter()
+                    .map(|(_, part)| part.evidence().first().map_or(&part.piece.excerpt.span, |(_, place)| place).start)
+                    .collect();
+                let support = (places.len() as f32).ln() * PER_LOG_PLACE;
+                let (weight, best) = readings
+                    .into_iter()
+                    .reduce(|best, next| if next.0 > best.0 { next } else { best })
+                    .expect("no group is empty");
+                (weight + support, best)
+            })
+            .collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let others: Vec<_> = ranked[1..].iter().take(RIVALS_NAMED).map(|(_, part)| excerpt(part.value)).collect();
+        if shape.is_inferred() && parts.len() > 1 {
+            self.merged.notes.push(Fault::new(path.clone(), "was composed from one piece of a long document"));
+        } else if !others.is_empty() {
+            self.merged
+                .notes
+                .push(Fault::new(path.clone(), format!("other pieces of the document gave {}", others.join(", "))));
+        }
+        self.keep_notes(path, ranked[0].1);
+        self.keep(path, ranked[0].1)
+    }
+
+    /// How good a reading is, on the scale of a log-probability.
+    fn weight(&self, part: &Part) -> f32 {
+        let Piece { excerpt: Excerpt { lead, span }, answer } = part.piece;
+        let confidence = part.own(&answer.confidence).next().map_or(1.0, |(_, confidence)| *confidence);
+        // An enum's option needs no evidence, but may have some.
+        let named = || {
+            let places = answer.named.iter().filter(|(path, _)| *path == part.path);
+            places.map(|(_, place)| place).next()
+        };
+        let place = part.evidence().first().map(|(_, place)| *place).or_else(named);
+        let labels = place.map_or(0, |place| sources::label_words_near(&part.path, place, self.document).1);
+        let is_cut = |edge: usize, at: usize| edge.abs_diff(at) <= 1 && (1..self.document.text.len()).contains(&edge);
+        let maybe_cut = place.is_some_and(|place| {
+            is_cut(span.start, place.start) || is_cut(span.end, place.end) || is_cut(*lead, place.end)
+        });
+        let terms = [(place.is_some(), STATED), (span.start == 0, IN_FIRST_PIECE), (maybe_cut, AT_A_CUT)];
+        confidence.max(0.01).ln()
+            + PER_LABEL_WORD * labels as f32
+            + terms.iter().filter(|(holds, _)| *holds).map(|(_, weight)| weight).sum::<f32>()
+    }
+
+    fn keep(&mut self, path: &Path, part: &Part<'a>) -> Value {
+        let moved = |inner: Path| path.adopt(&inner, &Path::default()).expect("every place lies below the root");
+        self.merged.evidence.extend(part.evidence().into_iter().map(|(inner, place)| (moved(inner), place.clone())));
+        self.merged
+            .confidence
+            .extend(part.own(&part.piece.answer.confidence).map(|(inner, &confidence)| (moved(inner), confidence)));
+        part.value.clone()
+    }
+
+    fn keep_notes(&mut self, path: &Path, part: &Part) {
+        let notes = part.piece.answer.notes.iter().filter(|note| note.path == part.path);
+        self.merged.notes.extend(notes.map(|note| Fault::new(path.clone(), &note.message)));
+    }
+}
+
+/// The rows of a list, each with all the readings of it.
+fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part<'a>>> {
+    let items: Vec<_> = lists.iter().map(Part::items).collect();
+    let repeats = |items: &Vec<Part>| items.iter().map(|item| item.value).collect::<HashSet<_>>().len() < items.len();
+    // Names are listed once however often they are mentioned, unless a piece shows otherwise.
+    let is_set =
+        list.unique || (items.iter().flatten().all(|item| item.value.is_string()) && !items.iter().any(repeats));
+    let (mut rows, mut by_value) = (Vec::<Vec<Part>>::new(), HashMap::new());
+    let longest_lead = lists.iter().map(|list| list.piece.excerpt.lead).max().unwrap_or(0);
+    let mut within_reach: Vec<(usize, Part, Vec<(Path, &Span)>)> = Vec::new();
+    for (items, Part { piece, .. }) in items.into_iter().zip(lists) {
+        let mut shared: Vec<_> = within_reach
+            .drain(..)
+            .filter(|(.., evidence)| {
+                evidence.iter().any(|(_, place)| place.end > piece.excerpt.span.start || place.start < longest_lead)
+            })
+            .collect();
+        let earlier_rows = rows.len();
+        for item in items {
+            let (evidence, spelling) = (item.evidence(), item.value.to_string().to_lowercase());
+            let same_place =
+                shared.iter().position(|(_, other, places)| is_same_row((&item, &evidence), (other, places)));
+            let same_value =
+                by_value.get(&spelling).copied().filter(|&row| is_set || (evidence.is_empty() && row < earlier_rows));
+            let row = same_place.map(|at| shared.remove(at).0).or(same_value).unwrap_or(rows.len());
+            rows.resize_with(rows.len().max(row + 1), Vec::new);
+            rows[row].push(item.clone());
+            by_value.entry(spelling).or_insert(row);
+            within_reach.push((row, item, evidence));
+        }
+        within_reach.extend(shared);
+    }
+    // What the model makes up, such as tags, may be cut to its limit; what it reads may not.
+    if let Some(most) = list.max_items.filter(|_| shape.is_inferred()) {
+        rows.sort_by_key(|readings| std::cmp::Reverse(readings.len()));
+        rows.truncate(most as usize);
+    }
+    rows
+}
+
+/// Whether two readings have most of their evidence in common, or some and no disagreement.
+fn is_same_row((one, its_places): (&Part, &[(Path, &Span)]), (other, other_places): (&Part, &[(Path, &Span)])) -> bool {
+    let coincides = |(path, place): &&(Path, &Span)| {
+        other_places.iter().any(|(same, other)| same == path && other.start < place.end && place.start < other.end)
+    };
+    let common = its_places.iter().filter(coincides).count();
+    let agrees = |(path, leaf): &(Path, &Value)| {
+        leaf.is_null() || other.value.pointer(&path.pointer()).is_none_or(|its| its.is_null() || equal(its, leaf))
+    };
+    2 * common > its_places.len().max(other_places.len()) || (common > 0 && Path::leaves(one.value).iter().all(agrees))
+}

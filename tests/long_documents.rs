@@ -1,0 +1,116 @@
+//! Documents past the context, over a generator that reads ledgers perfectly, but only short ones.
+
+mod common;
+
+use fastrand::Rng;
+use formwork::generate::{Finish, Generator, Reply, Request};
+use formwork::{Extractor, Kind, Options, Outcome, Reason, Schema, Task};
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+#[derive(Clone, Default)]
+struct Clerk {
+    context_bytes: usize,
+    capacity: usize,
+    bytes_read: Arc<AtomicUsize>,
+    ready: Vec<Reply>,
+}
+
+fn ledger(text: &str) -> Value {
+    let labelled = |label: &str| text.lines().find_map(|line| line.strip_prefix(label));
+    let row = |line: &str| {
+        let (item, price) = line.strip_prefix("* ")?.split_once(" at ")?;
+        Some(json!({"item": item, "price": price.parse::<u32>().ok()?}))
+    };
+    let total = labelled("Total ").or(labelled("Carried ")).map(|total| total.parse::<u32>().unwrap());
+    json!({"shop": labelled("Shop "), "rows": text.lines().filter_map(row).collect::<Vec<_>>(), "total": total})
+}
+
+impl Generator for Clerk {
+    fn submit(&mut self, request: Request) {
+        let text = &request.turns[0].content;
+        let (reply, finish) = match text {
+            _ if text.len() > self.context_bytes => (String::new(), Finish::TooLong("no room".into())),
+            _ if text.contains("smudge") => ("{".into(), Finish::Stop),
+            _ => (ledger(text).to_string(), Finish::Stop),
+        };
+        self.bytes_read.fetch_add(if reply.is_empty() { 0 } else { text.len() }, Ordering::Relaxed);
+        self.ready.push(Reply::new(request.conversation, reply, finish));
+    }
+
+    /// The latest first, so that the order of replies is not that of the text.
+    fn poll(&mut self) -> Vec<Reply> {
+        Vec::from_iter(self.ready.pop())
+    }
+
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+}
+
+fn run(text: &str, context_bytes: usize, capacity: usize) -> (Outcome, usize) {
+    let row = json!({"type": "object", "properties": {"item": {"type": "string"}, "price": {"type": "integer"}}, "required": ["item", "price"]});
+    let schema = json!({
+        "type": "object",
+        "properties": {"shop": {"type": "string"}, "rows": {"type": "array", "items": row, "minItems": 1}, "total": {"type": "integer"}},
+        "required": ["shop", "rows", "total"],
+        "x-rules": ["sum(rows.map(row, row.price)) == total"],
+    });
+    let clerk = Clerk { context_bytes, capacity, ..Clerk::default() };
+    let task = Task::new(Schema::new(schema).unwrap(), &[], Options::default()).unwrap();
+    (Extractor::new(clerk.clone(), task).extract(text), clerk.bytes_read.load(Ordering::Relaxed))
+}
+
+/// From few items and prices, so that many rows are identical.
+fn random_ledger(rng: &mut Rng, rows: usize) -> String {
+    let prices: Vec<_> = (0..rows).map(|_| rng.u32(1..4)).collect();
+    let line = |price| {
+        format!(
+            "* {} at {price}\n{}",
+            common::pick(rng, &["rope", "Seil für Zelte", "抹茶"]),
+            common::pick(rng, &["", "", "\n", "Checked.\n"])
+        )
+    };
+    format!("Shop Łódź Ropes\n{}Total {}\n", prices.iter().map(line).collect::<String>(), prices.iter().sum::<u32>())
+}
+
+#[test]
+fn pieces_give_what_the_whole_would_with_sources_in_the_original() {
+    let rng = &mut Rng::with_seed(5);
+    for _ in 0..common::rounds(10) {
+        let rows = rng.usize(1..900);
+        let (text, context) = (random_ledger(rng, rows), rng.usize(600..9000));
+        let (outcome, bytes_read) = run(&text, context, 8);
+        let found = outcome.as_ref().unwrap_or_else(|failure| panic!("{failure} in a context of {context}"));
+        assert_eq!(found.value, ledger(&text));
+        assert!(bytes_read < 2 * text.len(), "{bytes_read} bytes read of {}", text.len());
+        assert_eq!(run(&text, context, 1).0, outcome);
+
+        let (characters, mut before): (Vec<_>, _) = (text.chars().collect(), 0);
+        for index in 0..rows {
+            let (start, end) = found.sources[&format!("/rows/{index}/item")];
+            assert!(start > before && found.value["rows"][index]["item"] == String::from_iter(&characters[start..end]));
+            before = start;
+        }
+    }
+}
+
+#[test]
+fn rivals_are_settled_by_their_evidence_and_named() {
+    let text = random_ledger(&mut Rng::with_seed(6), 300).replacen("Checked.", "Carried 77", 1);
+    let found = run(&text, 1000, 4).0.unwrap();
+    assert_eq!(found.value, ledger(&text));
+    assert_eq!(found.warnings, ["total: other pieces of the document gave 77"]);
+}
+
+#[test]
+fn no_part_is_left_out_and_the_merged_value_is_validated() {
+    let text = random_ledger(&mut Rng::with_seed(7), 300);
+    let failure = |text: &str, context| run(text, context, 4).0.unwrap_err();
+    assert_eq!(failure(&text.replace("Total ", "Total 1"), 1000).kind, Some(Kind::Rule));
+    assert_eq!(failure(&text.replace("Shop", "At"), 1000).detail, "shop: is required, and was not found in the text");
+    assert!(failure(&text.replace("Total", "smudge\nTotal"), 1000).detail.starts_with("in characters "));
+    assert_eq!((failure(&text, 20).reason, &*failure(&text, 20).detail), (Reason::BadInput, "no room"));
+    assert!(failure(&"word ".repeat(1_000_001), 1000).detail.contains("the limit is 5000000"));
+}
