@@ -71,7 +71,7 @@ pub use {
 #[doc(hidden)]
 pub mod internals {
     pub use crate::grammar::{Grammars, Writer};
-    pub use crate::lm::{Cache, Feed, LanguageModel, Wanted};
+    pub use crate::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
     pub use crate::load::tiny::SEED as TINY_SEED;
     pub use crate::load::tiny_files::{tiny_files, tiny_gguf};
     pub use crate::load::{load_decoder, load_reference};

@@ -19,6 +19,18 @@ pub enum Wanted {
     All,
     /// Only those of these tokens, in this order.
     Only(Vec<u32>),
+    /// At least those of the `count` likeliest tokens that the mask, a bit for each token, allows.
+    Likeliest {
+        count: usize,
+        mask: Option<Vec<u32>>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Logits {
+    pub values: Vec<f32>,
+    /// Whose they are, unless they are every token's.
+    pub tokens: Option<Vec<u32>>,
 }
 
 pub struct Feed<'a, State> {
@@ -32,13 +44,16 @@ pub trait LanguageModel: Send {
     type State: Clone + Default + Send;
 
     /// Appends each feed's tokens to its cache. Returns the logits of all outputs, in order.
-    fn forward(&self, feeds: &mut [Feed<Self::State>]) -> Result<Vec<Vec<f32>>>;
+    fn forward(&self, feeds: &mut [Feed<Self::State>]) -> Result<Vec<Logits>>;
 
     /// The longest sequence.
     fn context(&self) -> usize;
 
     /// How many rows of arithmetic take as long as reading the weights, which every pass must.
     fn pass_cost_in_rows(&self) -> f32;
+
+    /// How many rows a pass should have at most.
+    fn rows_per_pass(&self) -> usize;
 
     /// The cache of a prompt, if an earlier run kept it.
     fn recall(&self, _tokens: &[u32]) -> Option<Cache<Self::State>> {

@@ -4,6 +4,7 @@
 //! A wrong draft wastes rows and a right one saves passes, so drafts grow only while they pay.
 
 use crate::grammar::Writer;
+use llguidance::toktrie::SimpleVob;
 use std::collections::HashMap;
 
 const LONGEST_MATCH: usize = 6;
@@ -27,8 +28,8 @@ enum GuessKind {
 #[derive(Default)]
 pub struct Draft {
     pub tokens: Vec<u32>,
-    /// After how many of the tokens the model has a choice again.
-    pub choices: Vec<usize>,
+    /// After how many of the tokens the model has a choice again, and its mask there.
+    pub choices: Vec<(usize, Option<SimpleVob>)>,
 }
 
 pub struct Drafter {
@@ -102,8 +103,9 @@ impl Drafter {
             if too_long || !pays(chance, piece.len()) || ahead.as_ref().is_some_and(Writer::is_finished) {
                 break;
             }
+            let Ok(mask) = ahead.as_mut().map(Writer::mask).transpose() else { break };
             history.extend(piece);
-            choices.push(history.len() - known);
+            choices.push((history.len() - known, mask));
         }
         Draft { tokens: history.split_off(known), choices }
     }

@@ -22,8 +22,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-/// The rows of one pass: enough to hide reading the weights, few enough to stay in the cache.
-const ROWS_PER_PASS: usize = 144;
 /// The positions that a new sequence is assumed to need for its reply.
 const EXPECTED_REPLY: usize = 128;
 
@@ -140,7 +138,7 @@ impl<M: LanguageModel> Engine<M> {
             request.constraint.as_ref().map(|schema| self.grammars.start(schema)).transpose().map_err(failed)?;
         let past = match self.resumable.remove(&request.conversation) {
             Some(past) => past,
-            None => opening.past(&self.model, ROWS_PER_PASS).map_err(failed)?,
+            None => opening.past(&self.model).map_err(failed)?,
         };
         let prompt = prompt.expect("tokenised before it starts");
         Ok(Sequence::new(
@@ -164,7 +162,7 @@ impl<M: LanguageModel> Engine<M> {
             self.running.iter_mut().take(active).filter(|sequence| !sequence.is_finished()).collect();
         order.sort_by_key(|sequence| sequence.is_reading());
         let writing = order.iter().filter(|sequence| !sequence.is_reading()).count().max(1);
-        let mut rows_left = ROWS_PER_PASS;
+        let mut rows_left = self.model.rows_per_pass();
         for sequence in order {
             rows_left = rows_left
                 .saturating_sub(sequence.plan(rows_left, self.settings.drafts.then_some((&self.drafter, writing))));

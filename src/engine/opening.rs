@@ -26,17 +26,17 @@ impl<State: Clone + Default> Opening<State> {
         Ok(Self { messages, tokens, passages, cache: OnceCell::new() })
     }
 
-    pub fn past(&self, model: &impl LanguageModel<State = State>, rows_per_pass: usize) -> Result<Past<State>> {
+    pub fn past(&self, model: &impl LanguageModel<State = State>) -> Result<Past<State>> {
         if self.cache.get().is_none() {
-            let cache = model.recall(&self.tokens).map_or_else(|| self.compute(model, rows_per_pass), Ok)?;
+            let cache = model.recall(&self.tokens).map_or_else(|| self.compute(model), Ok)?;
             let _ = self.cache.set(cache);
         }
         Ok(Past { tokens: self.tokens.clone(), cache: self.cache.get().cloned().unwrap_or_default(), own_positions: 0 })
     }
 
-    fn compute(&self, model: &impl LanguageModel<State = State>, rows_per_pass: usize) -> Result<Cache<State>> {
+    fn compute(&self, model: &impl LanguageModel<State = State>) -> Result<Cache<State>> {
         let mut cache = Cache::default();
-        for tokens in self.tokens.chunks(rows_per_pass) {
+        for tokens in self.tokens.chunks(model.rows_per_pass()) {
             model.forward(&mut [Feed { cache: &mut cache, tokens, outputs: &[] }])?;
         }
         model.keep(&self.tokens, &cache);

@@ -1,6 +1,6 @@
 //! Picks a token from those that the mask allows. The mask applies whether greedy or not.
 
-use crate::lm::Wanted;
+use crate::lm::{Logits, Wanted};
 use llguidance::toktrie::SimpleVob;
 
 /// Up to this many allowed tokens, computing only their logits is cheaper than computing all.
@@ -9,20 +9,18 @@ const FEW_TOKENS: usize = 400;
 const SHORTLIST: usize = 40;
 
 pub fn wanted(mask: Option<&SimpleVob>) -> Wanted {
-    mask.filter(|mask| mask.num_set() <= FEW_TOKENS).map_or(Wanted::All, |mask| Wanted::Only(mask.to_list()))
+    match mask {
+        Some(mask) if mask.num_set() <= FEW_TOKENS => Wanted::Only(mask.to_list()),
+        _ => Wanted::Likeliest { count: SHORTLIST, mask: mask.map(|mask| mask.as_slice().to_vec()) },
+    }
 }
 
 /// The tokens that take part in a choice, likeliest first, with the logarithms of their shares.
-pub fn shortlist(
-    logits: &[f32],
-    wanted: &Wanted,
-    mask: Option<&SimpleVob>,
-    is_token: impl Fn(u32) -> bool,
-) -> Vec<(u32, f32)> {
+pub fn shortlist(logits: &Logits, mask: Option<&SimpleVob>, is_token: impl Fn(u32) -> bool) -> Vec<(u32, f32)> {
     let length = if mask.is_some_and(|mask| mask.num_set() <= FEW_TOKENS) { FEW_TOKENS } else { SHORTLIST };
     let (mut best, mut least) = (Vec::<(u32, f32)>::new(), f32::NEG_INFINITY);
-    for (index, &logit) in logits.iter().enumerate().filter(|(_, logit)| logit.is_finite()) {
-        let token = if let Wanted::Only(tokens) = wanted { tokens[index] } else { index as u32 };
+    for (index, &logit) in logits.values.iter().enumerate().filter(|(_, logit)| logit.is_finite()) {
+        let token = logits.tokens.as_ref().map_or(index as u32, |tokens| tokens[index]);
         if logit > least && is_token(token) && mask.is_none_or(|mask| mask.is_allowed(token)) {
             best.insert(best.partition_point(|&(_, other)| other >= logit), (token, logit));
             best.truncate(length);

@@ -6,7 +6,7 @@ use super::failed;
 use super::sampler::{self, Sampler};
 use crate::generate::{Finish, Likelihood, Reply, Request, Usage};
 use crate::grammar::Writer;
-use crate::lm::{Cache, Feed, Wanted};
+use crate::lm::{Cache, Feed, Logits, Wanted};
 use crate::text::Prompter;
 use anyhow::{Result, ensure};
 use llguidance::toktrie::SimpleVob;
@@ -61,8 +61,15 @@ struct Plan {
     /// Pending tokens, and then a draft.
     tokens: Vec<u32>,
     outputs: Vec<(usize, Wanted)>,
-    /// For the first output. Those in a draft get theirs if they are reached.
-    mask: Option<SimpleVob>,
+    /// One for each output.
+    masks: Vec<Option<SimpleVob>>,
+}
+
+impl Plan {
+    fn want(&mut self, index: usize, mask: Option<SimpleVob>) {
+        self.outputs.push((index, sampler::wanted(mask.as_ref())));
+        self.masks.push(mask);
+    }
 }
 
 impl<State> Sequence<State> {
@@ -147,14 +154,13 @@ impl<State> Sequence<State> {
             return rows;
         }
         match self.mask() {
-            Ok(mask) => self.plan.mask = mask,
+            Ok(mask) => self.plan.want(pending - 1, mask),
             Err(error) => self.end(failed(error)),
         }
-        self.plan.outputs.push((pending - 1, sampler::wanted(self.plan.mask.as_ref())));
         if let Some((drafter, sharers)) = drafter {
             let room = (rows - pending).min(self.max_length - self.tokens.len());
             let draft = drafter.draft(&mut self.tokens, self.shared_length, self.writer.as_ref(), sharers, room);
-            self.plan.outputs.extend(draft.choices.iter().map(|length| (pending + length - 1, Wanted::All)));
+            draft.choices.into_iter().for_each(|(length, mask)| self.plan.want(pending + length - 1, mask));
             self.plan.tokens.extend(draft.tokens);
         }
         self.plan.tokens.len()
@@ -173,14 +179,14 @@ impl<State> Sequence<State> {
     }
 
     /// Takes this sequence's logits, and samples for as long as the draft turns out right.
-    pub fn advance(&mut self, logits: &mut impl Iterator<Item = Vec<f32>>, drafter: &mut Drafter, prompter: &Prompter) {
-        let Plan { first_position, tokens: fed, outputs, mut mask } = std::mem::take(&mut self.plan);
+    pub fn advance(&mut self, logits: &mut impl Iterator<Item = Logits>, drafter: &mut Drafter, prompter: &Prompter) {
+        let Plan { first_position, tokens: fed, outputs, masks } = std::mem::take(&mut self.plan);
         let mut on_course = true;
-        for ((index, wanted), logits) in outputs.iter().zip(logits) {
+        for (((index, _), mask), logits) in outputs.iter().zip(masks).zip(logits) {
             on_course = on_course && !self.is_finished() && self.tokens[first_position..] == fed[..=*index];
             if on_course {
                 let guess = draft::guess(&self.tokens, self.shared_length);
-                match self.choose(&logits, wanted, mask.take(), prompter) {
+                match self.choose(&logits, mask, prompter) {
                     Ok(Some(token)) => guess.into_iter().for_each(|guess| drafter.learn(guess, token)),
                     Ok(None) => on_course = false,
                     Err(error) => self.end(failed(error)),
@@ -194,15 +200,8 @@ impl<State> Sequence<State> {
     }
 
     /// Returns the token that it appended, unless it took some back or must ask again.
-    fn choose(
-        &mut self,
-        logits: &[f32],
-        wanted: &Wanted,
-        mask: Option<SimpleVob>,
-        prompter: &Prompter,
-    ) -> Result<Option<u32>> {
-        let mask = mask.map_or_else(|| self.mask(), |mask| Ok(Some(mask)))?;
-        let shortlist = sampler::shortlist(logits, wanted, mask.as_ref(), |token| prompter.is_token(token));
+    fn choose(&mut self, logits: &Logits, mask: Option<SimpleVob>, prompter: &Prompter) -> Result<Option<u32>> {
+        let shortlist = sampler::shortlist(logits, mask.as_ref(), |token| prompter.is_token(token));
         ensure!(!shortlist.is_empty(), "the model gave no finite logit; its weights may be damaged");
         let piece = |token| if prompter.is_stop(token) { b"\n" } else { prompter.bytes(token) };
         let (chosen, appended) = match self.chooser.choose(&shortlist, piece) {

@@ -1,7 +1,7 @@
 //! The engine over a scripted model, which shows what is fed to it and what the mask lets through.
 
 use super::*;
-use crate::lm::{Feed, Wanted};
+use crate::lm::{Feed, Logits, Wanted};
 use crate::load::tiny;
 use crate::{Example, Extractor, Kind, Options, Outcome, Reason, Schema, Task};
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ struct Stubborn {
 }
 
 impl Stubborn {
-    fn logits(&self, history: &[u32], wanted: &Wanted) -> Vec<f32> {
+    fn logits(&self, history: &[u32], wanted: &Wanted) -> Logits {
         let text: Vec<_> = history.iter().flat_map(|&token| self.prompter.bytes(token)).copied().collect();
         let text = String::from_utf8_lossy(&text);
         let reply = &self.replies[text.matches("That reply has errors").count().min(self.replies.len() - 1)];
@@ -37,8 +37,10 @@ impl Stubborn {
             _ => 0.0,
         };
         match wanted {
-            Wanted::All => (0..tiny::tokens().len() as u32).map(logit).collect(),
-            Wanted::Only(tokens) => tokens.iter().copied().map(logit).collect(),
+            Wanted::Only(tokens) => {
+                Logits { values: tokens.iter().copied().map(logit).collect(), tokens: Some(tokens.clone()) }
+            }
+            _ => Logits { values: (0..tiny::tokens().len() as u32).map(logit).collect(), tokens: None },
         }
     }
 }
@@ -46,7 +48,7 @@ impl Stubborn {
 impl LanguageModel for Stubborn {
     type State = Vec<u32>;
 
-    fn forward(&self, feeds: &mut [Feed<Vec<u32>>]) -> Result<Vec<Vec<f32>>> {
+    fn forward(&self, feeds: &mut [Feed<Vec<u32>>]) -> Result<Vec<Logits>> {
         let (mut logits, mut record) = (Vec::new(), self.record.lock().unwrap());
         record.passes += 1;
         record.most_feeds = record.most_feeds.max(feeds.len());
@@ -64,6 +66,10 @@ impl LanguageModel for Stubborn {
 
     fn context(&self) -> usize {
         4096
+    }
+
+    fn rows_per_pass(&self) -> usize {
+        144
     }
 
     fn pass_cost_in_rows(&self) -> f32 {

@@ -15,7 +15,7 @@ pub use tuned::Tuned;
 pub use weights::{Location, Stored, Weights};
 
 use crate::kernels::Activation;
-use crate::lm::{Cache, Feed, LanguageModel, Wanted};
+use crate::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
 use anyhow::{Result, ensure};
 use config::{FINAL_NORM, PROJECTIONS};
 
@@ -65,8 +65,13 @@ pub trait Backend: Send {
         plan: &Self::Plan,
         queries: &Self::Rows,
     ) -> Result<Self::Rows>;
-    fn logits(&self, rows: &Self::Rows, table: &Self::Matrix, wanted: &[&Wanted]) -> Result<Vec<Vec<f32>>>;
+    fn logits(&self, rows: &Self::Rows, table: &Self::Matrix, wanted: &[&Wanted]) -> Result<Vec<Logits>>;
     fn pass_cost_in_rows(&self) -> f32;
+
+    /// On a CPU: enough to hide reading the weights, few enough to stay in the cache.
+    fn rows_per_pass(&self) -> usize {
+        144
+    }
 
     fn recall(&self, _tokens: &[u32]) -> Option<Self::State> {
         None
@@ -213,7 +218,7 @@ impl<B: Backend> Decoder<B> {
 impl<B: Backend> LanguageModel for Decoder<B> {
     type State = B::State;
 
-    fn forward(&self, feeds: &mut [Feed<B::State>]) -> Result<Vec<Vec<f32>>> {
+    fn forward(&self, feeds: &mut [Feed<B::State>]) -> Result<Vec<Logits>> {
         let (mut kept, mut wanted, mut first_row) = (Vec::new(), Vec::new(), 0);
         for feed in feeds.iter() {
             kept.extend(feed.outputs.iter().map(|(index, _)| first_row + index));
@@ -231,6 +236,10 @@ impl<B: Backend> LanguageModel for Decoder<B> {
 
     fn pass_cost_in_rows(&self) -> f32 {
         self.backend.pass_cost_in_rows()
+    }
+
+    fn rows_per_pass(&self) -> usize {
+        self.backend.rows_per_pass()
     }
 
     fn recall(&self, tokens: &[u32]) -> Option<Cache<B::State>> {

@@ -7,6 +7,11 @@ use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::{DType, Device, Tensor};
 use candle_transformers::models::llama;
 
+/// The CPU, unless the tests were built for a GPU that is there.
+fn best_device() -> Device {
+    crate::Device::best().0.unwrap_or(Device::Cpu)
+}
+
 fn tokens(seed: u64, count: usize) -> Vec<u32> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..count).map(|_| random.u32(..256)).collect()
@@ -45,6 +50,10 @@ fn tuned(kernel: Kernel, threads: usize) -> Decoder<Tuned> {
     Decoder::new(Tuned::new(Cpu::new(kernel, threads), &config, &weights, None).unwrap(), config, &weights).unwrap()
 }
 
+pub fn forward<M: LanguageModel>(model: &M, feeds: &mut [Feed<M::State>]) -> Vec<Vec<f32>> {
+    model.forward(feeds).unwrap().into_iter().map(|logits| logits.values).collect()
+}
+
 /// Feeds two sequences side by side, in chunks and with a rollback, and returns the logits of the last three tokens of each.
 fn ragged<M: LanguageModel>(model: &M, long: &[u32], short: &[u32]) -> Vec<Vec<f32>> {
     let (mut first, mut second) = (Cache::default(), Cache::default());
@@ -55,7 +64,7 @@ fn ragged<M: LanguageModel>(model: &M, long: &[u32], short: &[u32]) -> Vec<Vec<f
         Feed { cache: &mut first, tokens: &long[70..], outputs: &last_three(long.len() - 70) },
         Feed { cache: &mut second, tokens: short, outputs: &last_three(short.len()) },
     ];
-    model.forward(&mut feeds).unwrap()
+    forward(model, &mut feeds)
 }
 
 pub fn relative_error(found: &[f32], expected: &[f32]) -> f32 {
@@ -85,7 +94,7 @@ fn tuned_logits_do_not_depend_on_chunks_neighbours_or_threads() {
     for kernel in Kernel::available() {
         let (model, mut cache) = (tuned(kernel, 1), Cache::default());
         let mut feed = |token: &u32| {
-            model.forward(&mut [Feed { cache: &mut cache, tokens: &[*token], outputs: &[(0, Wanted::All)] }]).unwrap()
+            forward(&model, &mut [Feed { cache: &mut cache, tokens: &[*token], outputs: &[(0, Wanted::All)] }])
         };
         let one_by_one: Vec<_> = long.iter().flat_map(&mut feed).collect();
         assert_eq!(one_by_one[147..], ragged(&tuned(kernel, 3), &long, &short)[..3]);
@@ -110,8 +119,8 @@ fn sequences_that_share_a_cache_do_not_disturb_each_other() {
             tokens: &[&prompt, &ending[..]].concat(),
             outputs: &[(101, Wanted::All)],
         };
-        let all = model.forward(&mut [feed]).unwrap().remove(0);
-        assert_eq!(narrow, [all[5], all[200], all[201]]);
+        let all = forward(&model, &mut [feed]).remove(0);
+        assert_eq!(narrow.values, [all[5], all[200], all[201]]);
     }
 }
 
@@ -164,7 +173,7 @@ fn tensors_agree_with_the_kernels_and_with_their_differentiable_form_on_any_batc
             };
             let plans: Vec<_> = caches.iter().map(|_| plan()).collect();
             let feeds = caches.iter_mut().zip(&plans).map(|(cache, (outputs, tokens))| Feed { cache, tokens, outputs });
-            logits.extend(model.forward(&mut feeds.collect::<Vec<_>>()).unwrap());
+            logits.extend(forward(model, &mut feeds.collect::<Vec<_>>()));
         }
         logits
     }
@@ -175,10 +184,11 @@ fn tensors_agree_with_the_kernels_and_with_their_differentiable_form_on_any_batc
     let plain = run(&Decoder::new(tensors().differentiable(), config.clone(), &weights).unwrap());
     let kernels = Tuned::new(Cpu::new(Kernel::fastest(), 1), &config, &weights, None).unwrap();
     let tuned = run(&Decoder::new(kernels, config.clone(), &weights).unwrap());
+    let on_device = run(&Decoder::new(Tensors::new(best_device(), &config), config.clone(), &weights).unwrap());
     assert!(found.len() > 50);
-    for ((found, plain), tuned) in found.iter().zip(&plain).zip(&tuned) {
-        let errors = [plain, tuned].map(|other| relative_error(found, other));
-        assert!(errors[0] < 1e-4 && errors[1] < 0.08, "off by {errors:?}");
+    for (row, found) in found.iter().enumerate() {
+        let errors = [&plain, &tuned, &on_device].map(|other| relative_error(found, &other[row]));
+        assert!(errors[0] < 1e-4 && errors[1].max(errors[2]) < 0.08, "off by {errors:?}");
     }
 }
 
@@ -198,4 +208,32 @@ fn gradients_reach_the_keys_of_the_first_layer() {
     keys.set(&(keys.as_tensor() + gradient * f64::from(0.01 / slope)).unwrap()).unwrap();
     let rise = value(loss()) - before;
     assert!((rise - 0.01).abs() < 0.001, "it rose by {rise}");
+}
+
+#[test]
+fn the_likeliest_allowed_tokens_are_found_on_the_device() {
+    let ((config, weights), mut random) = (tiny::weights(3), fastrand::Rng::with_seed(6));
+    let model = Decoder::new(Tensors::new(best_device(), &config), config, &weights).unwrap();
+    for density in [1, 30, 128, 255] {
+        // Shorter than the vocabulary, as a tokenizer's can be, and the last allows everything.
+        let word = |_| (0..32).map(|bit| u32::from(random.u8(..) <= density) << bit).sum::<u32>();
+        let mask: Option<Vec<_>> = Some((0..8).map(word).collect()).filter(|_| density < 255);
+        let outputs = [Wanted::All, Wanted::Only(vec![200, 7]), Wanted::Likeliest { count: 3, mask: mask.clone() }];
+        let feed =
+            Feed { cache: &mut Cache::default(), tokens: &tokens(7, 5), outputs: &outputs.map(|wanted| (4, wanted)) };
+        let [all, only, likeliest] = &model.forward(&mut [feed]).unwrap()[..] else { panic!("three were wanted") };
+        assert_eq!(only.values, [all.values[200], all.values[7]]);
+
+        let is_allowed =
+            |&token: &usize| mask.as_ref().is_none_or(|mask| token < 256 && mask[token / 32] >> (token % 32) & 1 == 1);
+        let mut best: Vec<_> = (0..all.values.len()).filter(is_allowed).collect();
+        best.sort_by(|&a, &b| all.values[b].total_cmp(&all.values[a]));
+        let found: Vec<_> = likeliest.tokens.iter().flatten().map(|&token| token as usize).collect();
+        assert!(
+            found.len() <= 3 * 32
+                && found.iter().all(is_allowed)
+                && best.iter().take(3).all(|token| found.contains(token))
+        );
+        assert_eq!(likeliest.values, found.iter().map(|&token| all.values[token]).collect::<Vec<_>>());
+    }
 }

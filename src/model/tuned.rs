@@ -2,7 +2,7 @@
 
 use super::{Attention, Backend, Config, Place, Weights, repack};
 use crate::kernels::{Activation, Cpu, Heads, Matrix, PAGE_POSITIONS, PANEL, Page, Queries, Rows, SharedBytes};
-use crate::lm::{Feed, Wanted};
+use crate::lm::{Feed, Logits, Wanted};
 use crate::store::DiskCache;
 use anyhow::Result;
 use std::collections::HashMap;
@@ -151,7 +151,7 @@ impl Backend for Tuned {
     }
 
     /// Two products: rows that want every logit, and rows that want few, with only those panels.
-    fn logits(&self, rows: &Rows, table: &Matrix, wanted: &[&Wanted]) -> Result<Vec<Vec<f32>>> {
+    fn logits(&self, rows: &Rows, table: &Matrix, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
         let mut logits = vec![Vec::new(); wanted.len()];
         let only = |row: usize| if let Wanted::Only(tokens) = wanted[row] { Some(tokens) } else { None };
         let (narrow, wide): (Vec<_>, Vec<_>) = (0..wanted.len()).partition(|&row| only(row).is_some());
@@ -171,7 +171,7 @@ impl Backend for Tuned {
                     only(row).into_iter().flatten().map(|&token| some.row(index)[column(token as usize)]).collect();
             }
         }
-        Ok(logits)
+        Ok(logits.into_iter().enumerate().map(|(row, values)| Logits { values, tokens: only(row).cloned() }).collect())
     }
 
     fn pass_cost_in_rows(&self) -> f32 {

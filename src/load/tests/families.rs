@@ -83,7 +83,7 @@ impl Case {
         let mut other = cache.clone();
         let mut feeds =
             [&mut cache, &mut other].map(|cache| Feed { cache, tokens: &tokens[100..], outputs: &[(49, Wanted::All)] });
-        crate::model::tests::relative_error(&model.forward(&mut feeds).unwrap()[1], &self.logits)
+        relative_error(&forward(model, &mut feeds)[1], &self.logits)
     }
 }
 
@@ -94,6 +94,9 @@ fn every_family_gives_the_logits_of_transformers_and_of_llama_cpp() {
         let (path, options) = (case.save(folder.path()), ModelOptions { context: Some(256), ..options(None) });
         let error = case.error(&load_reference(&path, &options).unwrap());
         assert!(error < 0.002, "{} is off by {error} on tensors", case.name);
+        let on_device = ModelOptions { device: crate::Device::best(), ..options.clone() };
+        let error = case.error(&load_reference(&path, &on_device).unwrap());
+        assert!(error < 0.12, "{} is off by {error} on {}", case.name, on_device.processor());
         for kernel in Kernel::available() {
             let error = case.error(&load_decoder(&path, &ModelOptions { kernel, ..options.clone() }).unwrap());
             // Rounding to 8 bits is coarse for models this narrow.

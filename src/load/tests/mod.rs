@@ -6,6 +6,7 @@ mod text;
 use super::*;
 use crate::generate::{Message, Role};
 use crate::lm::{Cache, Feed, LanguageModel, Wanted};
+use crate::model::tests::{forward, relative_error};
 use crate::text::Passages;
 use crate::{Extractor, Options, Outcome, Schema, Task};
 use candle_core::quantized::GgmlDType;
@@ -39,7 +40,7 @@ fn options(disk_cache: Option<DiskCache>) -> ModelOptions {
 
 fn last_logits(model: &impl LanguageModel) -> Tensor {
     let feed = Feed { cache: &mut Cache::default(), tokens: &TOKENS, outputs: &[(TOKENS.len() - 1, Wanted::All)] };
-    Tensor::new(model.forward(&mut [feed]).unwrap(), &Device::Cpu).unwrap()
+    Tensor::new(forward(model, &mut [feed]), &Device::Cpu).unwrap()
 }
 
 fn largest_difference(a: &Tensor, b: &Tensor) -> f32 {

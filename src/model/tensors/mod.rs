@@ -2,10 +2,11 @@
 
 mod attention;
 mod cache;
+mod logits;
 
 use super::{Attention, Backend, Config, Place, Weights, try_map};
 use crate::kernels::{Activation, Heads};
-use crate::lm::{Feed, Wanted};
+use crate::lm::{Feed, Logits, Wanted};
 use anyhow::Result;
 use attention::Groups;
 use cache::{Slots, Store};
@@ -135,15 +136,16 @@ impl Backend for Tensors {
         Ok(attended.transpose(0, 1)?.reshape(queries.shape())?)
     }
 
-    fn logits(&self, rows: &Tensor, table: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Vec<f32>>> {
-        let narrow = |(all, wanted): (Vec<f32>, &&Wanted)| match wanted {
-            Wanted::All => all,
-            Wanted::Only(tokens) => tokens.iter().map(|&token| all[token as usize]).collect(),
-        };
-        Ok(rows.matmul(&table.t()?)?.to_dtype(DType::F32)?.to_vec2()?.into_iter().zip(wanted).map(narrow).collect())
+    fn logits(&self, rows: &Tensor, table: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+        self.fetch(&rows.matmul(&table.t()?)?, wanted)
     }
 
+    /// A pass on a GPU takes its launches' time even if it has one row.
     fn pass_cost_in_rows(&self) -> f32 {
-        if self.device.is_cpu() { 16.0 } else { 256.0 }
+        self.rows_per_pass() as f32 / 8.0
+    }
+
+    fn rows_per_pass(&self) -> usize {
+        if self.device.is_cuda() { 2048 } else { 512 }
     }
 }
