@@ -24,7 +24,7 @@ pub struct ModelArgs {
     /// Force a kernel: avx512-vnni, avx-vnni, avx2, neon or portable [default: the fastest]
     #[arg(long, env = "FORMWORK_KERNEL")]
     kernel: Option<Kernel>,
-    /// Limit prompt and reply to fewer tokens than the model takes
+    /// Limit prompt and reply to fewer tokens than the model takes, or give Phi more than 4096
     #[arg(long, value_name = "TOKENS")]
     context: Option<usize>,
     /// The memory budget: how many tokens the shared prompt and the running documents may hold [default: 3456, and more on a GPU]
