@@ -25,7 +25,7 @@ impl Message {
     }
 }
 
-/// Is shown each new piece of a masked reply, and may end the attempt.
+/// Is shown each new piece of a reply, and may end the attempt. A generator is free not to call it.
 pub type Watch = Box<dyn FnMut(&[u8]) -> Option<Halt> + Send>;
 
 /// Why a [`Watch`] ended an attempt.
@@ -80,6 +80,8 @@ pub struct Request {
     pub conversation: u64,
     /// The messages that every document of a task begins with.
     pub opening: Arc<[Message]>,
+    /// Whether the opening is a client's, and so may not be kept on disk.
+    pub(crate) is_private: bool,
     /// The messages after the opening.
     pub turns: Vec<Message>,
     /// The schema to mask the reply with, if any.
@@ -168,7 +170,28 @@ impl Reply {
     }
 }
 
-/// Anything that writes replies: the local engine, a script, or your own client.
+/// Anything that writes replies: the local engine, a server, a script, or your own client.
+///
+/// ```
+/// use formwork::generate::{Finish, Generator, Reply, Request};
+///
+/// /// Answers whether the document shouts.
+/// struct Listener(Vec<Reply>);
+///
+/// impl Generator for Listener {
+///     fn submit(&mut self, request: Request) {
+///         let shouts = request.turns[0].content.ends_with('!');
+///         self.0.push(Reply::new(request.conversation, shouts.to_string(), Finish::Stop));
+///     }
+///
+///     fn poll(&mut self) -> Vec<Reply> {
+///         std::mem::take(&mut self.0)
+///     }
+/// }
+///
+/// assert!(formwork::Extractor::typed(Listener(Vec::new())).extract::<bool>("Fire!")?.value);
+/// # Ok::<(), formwork::Failure>(())
+/// ```
 pub trait Generator: Send {
     fn submit(&mut self, request: Request);
 

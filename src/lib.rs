@@ -5,14 +5,32 @@
 //! [`Failure`], never a part of one.
 //!
 //! ```
+//! use formwork::{Extractor, testing::ScriptedGenerator};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Person {
+//!     name: String,
+//!     /// In years.
+//!     age: u8,
+//! }
+//!
+//! // For a real model: `formwork::load_model("smollm2-360m", &ModelOptions::default())?`
+//! let generator = ScriptedGenerator::new([r#"{"name": "Ada", "age": 36}"#]);
+//! let found = Extractor::typed(generator).extract::<Person>("Ada died at 36.")?;
+//! assert_eq!(found.value.age, 36);
+//! assert_eq!(found.sources["/name"], (0, 3));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A schema that is known only at run time goes into a [`Task`], and gives JSON values:
+//!
+//! ```
 //! use formwork::{Extractor, Options, Schema, Task, testing::ScriptedGenerator};
 //!
 //! let task = Task::new(Schema::from_field_list("name, age int")?, &[], Options::default())?;
-//! // For a real model: `formwork::load_model("smollm2-360m", &ModelOptions::default())?`
 //! let generator = ScriptedGenerator::new([r#"{"name": "Ada", "age": 36}"#]);
 //! let found = Extractor::new(generator, task).extract("Ada died at 36.")?;
 //! assert_eq!(found.value["age"], 36);
-//! assert_eq!(found.sources["/name"], (0, 3));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 #![warn(clippy::print_stdout, clippy::print_stderr)]
@@ -25,6 +43,8 @@ pub mod generate;
 mod json;
 mod outline;
 mod recover;
+#[cfg(feature = "remote")]
+mod remote;
 mod schema;
 mod score;
 pub mod testing;
@@ -42,21 +62,28 @@ mod load;
 #[cfg(feature = "model")]
 mod model;
 #[cfg(feature = "model")]
+mod serve;
+#[cfg(feature = "model")]
 mod store;
 #[cfg(feature = "model")]
 mod text;
 
 pub use evidence::DateOrder;
 pub use extract::{
-    Clock, Example, Extraction, Extractor, Failure, Options, Outcome, Reason, RejectedReply, Task, TaskError,
+    Clock, Example, Extraction, Extractor, Failure, Options, Outcome, Reason, RejectedReply, Task, TaskError, Typed,
 };
 pub use fault::{Fault, Kind, Rejection};
 pub use generate::{Generator, Usage};
 pub use json::{Path, inline as json_line, parse_value as parse_json};
 #[doc(hidden)]
 pub use outline::Outline;
+#[cfg(feature = "remote")]
+pub use remote::{Remote, RemoteError};
 pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};
 pub use score::{Mistake, Score, Tally};
+#[cfg(feature = "model")]
+#[doc(hidden)]
+pub use serve::{Server, ServerOptions};
 #[cfg(feature = "model")]
 pub use {
     grammar::Acceptor,
@@ -107,4 +134,14 @@ pub fn read_bytes(source: impl std::io::Read, max_bytes: u64) -> std::io::Result
 #[doc(hidden)]
 pub fn read_text(bytes: impl std::io::Read, max_bytes: u64) -> std::io::Result<String> {
     Ok(text_of(&read_bytes(decoded(bytes), max_bytes)?).map_err(std::io::Error::other)?.into_owned())
+}
+
+/// Whether a URL's host is this machine.
+fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
+    }
 }

@@ -5,6 +5,8 @@ mod documents;
 mod eval;
 #[cfg(feature = "model")]
 mod extract;
+#[cfg(feature = "model")]
+mod generator;
 #[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod inputs;
 #[cfg(feature = "model")]
@@ -13,10 +15,14 @@ mod models;
 mod output;
 mod schema;
 #[cfg(feature = "model")]
+mod serve;
+#[cfg(feature = "model")]
 mod task;
 mod validate;
 
 use anyhow::Result;
+use clap::CommandFactory;
+use std::io::Write;
 
 pub enum Status {
     AllSucceeded,
@@ -34,7 +40,8 @@ impl Status {
 #[command(
     name = "formwork",
     version,
-    after_help = "Exit status: 0 if every document succeeded, 1 if some failed, 2 if nothing could run."
+    after_help = "Example:\n  formwork extract --schema 'name, age int' --text 'Ada is 36.'\n\n\
+        Exit status: 0 if every document succeeded, 1 if some failed, 2 if nothing could run."
 )]
 pub enum Command {
     /// Extract a valid JSON value from each document
@@ -42,9 +49,13 @@ pub enum Command {
     #[command(after_help = "Examples:\n  \
         formwork extract --schema 'name, age int' --text 'Ada is 36.'\n  \
         formwork extract --schema invoice scans/ -o invoices.jsonl\n  \
-        formwork extract --schema ticket.json --examples solved.jsonl tickets.csv")]
+        formwork extract --schema ticket.json --examples solved.jsonl tickets.csv\n  \
+        formwork extract --schema contact --model 'http://localhost:11434/v1#qwen3' mail/")]
     Extract(Box<extract::Extract>),
     /// Validate JSON, or raw model replies, with no model
+    #[command(after_help = "Examples:\n  \
+        formwork validate --schema invoice invoices.jsonl\n  \
+        formwork validate --schema ticket.json --replies --failures-only replies.jsonl")]
     Validate(validate::Validate),
     /// Score results against gold records
     #[command(
@@ -52,16 +63,27 @@ pub enum Command {
     )]
     Eval(eval::Eval),
     /// Inspect a schema
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Examples:\n  formwork schema list\n  formwork schema check ticket.json")]
     Schema(schema::SchemaCommand),
+    /// Answer OpenAI's chat completions with validated JSON
+    #[cfg(feature = "model")]
+    #[command(after_help = "Examples:\n  \
+        formwork serve --model smollm2-360m --port 8080\n  \
+        FORMWORK_API_KEY=... formwork serve --host 0.0.0.0")]
+    Serve(serve::Serve),
     /// List and download models
     #[cfg(feature = "model")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Examples:\n  formwork models list\n  formwork models pull smollm2-360m")]
     Models(models::Models),
     /// Inspect or clear the repacked weights and prompts kept on disk
     #[cfg(feature = "model")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  formwork cache info")]
     Cache(models::Cache),
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "Examples:\n  \
+        source <(formwork completions bash)\n  \
+        formwork completions fish > ~/.config/fish/completions/formwork.fish")]
+    Completions { shell: clap_complete::Shell },
     #[cfg(feature = "model")]
     #[command(hide = true)]
     Convert(documents::rich::Convert),
@@ -75,6 +97,15 @@ impl Command {
             Self::Validate(command) => command.run(),
             Self::Eval(command) => command.run(),
             Self::Schema(command) => command.run(),
+            #[cfg(feature = "model")]
+            Self::Serve(command) => command.run(),
+            Self::Completions { shell } => {
+                // Straight to a closed pipe, it would panic.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "formwork", &mut script);
+                std::io::stdout().write_all(&script)?;
+                Ok(Status::AllSucceeded)
+            }
             #[cfg(feature = "model")]
             Self::Models(command) => command.run(),
             #[cfg(feature = "model")]

@@ -9,7 +9,7 @@ use std::io::Write;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model options")]
 pub struct ModelArgs {
-    /// A name from `formwork models list`, a Hugging Face repository (owner/name, or owner/name:Q4_K_M for GGUF), a model folder, or a GGUF file
+    /// A name from `formwork models list`, a Hugging Face repository (owner/name, or owner/name:Q4_K_M for GGUF), a model folder, a GGUF file, or the URL of an OpenAI-compatible server
     #[arg(long, short, default_value = CatalogueEntry::DEFAULT)]
     pub model: String,
     /// How many documents run at once; on the CPU it never changes a result [default: 16, and more on a GPU]
@@ -97,7 +97,7 @@ impl Models {
             Self::Pull { model } => CatalogueEntry::pull(&model)?,
             Self::Remove { model } => {
                 let freed = CatalogueEntry::remove(&model)
-                    .map_err(|error| anyhow::anyhow!("cannot remove {model}: {}", error.cause))?;
+                    .map_err(|error| anyhow::anyhow!("cannot remove {}: {}", error.model, error.cause))?;
                 writeln!(out, "Removed {model}, which frees {}", DecimalBytes(freed))?;
             }
         }

@@ -94,7 +94,8 @@ impl<M: LanguageModel> Engine<M> {
     fn tokenise(&mut self, queued: &mut Queued) -> Result<usize, Finish> {
         let (request, context) = (&queued.request, self.settings.context);
         if self.opening.as_ref().is_none_or(|opening| opening.messages != request.opening) {
-            self.opening = Some(Opening::new(Arc::clone(&request.opening), &self.prompter).map_err(failed)?);
+            self.opening =
+                Some(Opening::new(Arc::clone(&request.opening), request.is_private, &self.prompter).map_err(failed)?);
         }
         let opening = self.opening.as_ref().expect("just set");
         let too_long = |length: String| {

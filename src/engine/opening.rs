@@ -14,16 +14,17 @@ pub struct Opening<State> {
     pub passages: Passages,
     /// Filled by the first document that fits the context.
     cache: OnceCell<Cache<State>>,
+    is_private: bool,
 }
 
 impl<State: Clone + Default> Opening<State> {
-    pub fn new(messages: Arc<[Message]>, prompter: &Prompter) -> Result<Self> {
+    pub fn new(messages: Arc<[Message]>, is_private: bool, prompter: &Prompter) -> Result<Self> {
         // Only the template knows where the opening ends: it is what two unlike documents have in common.
         let [one, other] = ["a", "1"].map(|text| Message::new(Role::User, text));
         let passages = prompter.passages(messages.iter().chain([&one]))?;
         let mut tokens = prompter.encode_with(messages.iter().chain([&one]), &passages)?;
         tokens.truncate(common_length(&tokens, &prompter.encode_with(messages.iter().chain([&other]), &passages)?));
-        Ok(Self { messages, tokens, passages, cache: OnceCell::new() })
+        Ok(Self { messages, tokens, passages, cache: OnceCell::new(), is_private })
     }
 
     pub fn past(&self, model: &impl LanguageModel<State = State>) -> Result<Past<State>> {
@@ -39,7 +40,9 @@ impl<State: Clone + Default> Opening<State> {
         for tokens in self.tokens.chunks(model.rows_per_pass()) {
             model.forward(&mut [Feed { cache: &mut cache, tokens, outputs: &[] }])?;
         }
-        model.keep(&self.tokens, &cache);
+        if !self.is_private {
+            model.keep(&self.tokens, &cache);
+        }
         Ok(cache)
     }
 }

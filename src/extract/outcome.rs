@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-pub type Outcome = Result<Extraction, Failure>;
+pub type Outcome<T = Value> = Result<Extraction<T>, Failure>;
 
 /// What one text gave. If the text is a piece of a document, the value is not yet valid.
 #[derive(Default)]
@@ -22,11 +22,11 @@ pub(super) struct Answer {
 /// A value that passed the whole schema and every rule.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Extraction {
+pub struct Extraction<T = Value> {
     /// The tool that the model chose, if the schema is a choice of tools. `value` holds its arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    pub value: Value,
+    pub value: T,
     pub attempts: usize,
     /// For a JSON Pointer, the start and end of that value's evidence in the document, in characters.
     pub sources: BTreeMap<String, (usize, usize)>,
@@ -75,6 +75,13 @@ pub struct RejectedReply {
     pub attempt: usize,
     pub reply: String,
     pub rejection: Rejection,
+}
+
+impl<T> Extraction<T> {
+    pub(super) fn with_value<U>(self, value: U) -> Extraction<U> {
+        let Self { tool, attempts, sources, confidence, warnings, usage, rejected, .. } = self;
+        Extraction { tool, value, attempts, sources, confidence, warnings, usage, rejected }
+    }
 }
 
 impl Failure {

@@ -20,20 +20,28 @@ pub fn instructions(schema: &Schema, masked: bool, extent: Extent) -> Result<Str
             "\n\nThe text is one part of a longer document. Use null for anything that this part does not state."
         }
     };
+    let role = match schema.tool_list() {
+        [] => "extracts a record from",
+        _ => "picks the one tool that suits",
+    };
+    Ok(format!("You are a function that {role} the user's text. {}{note}", reply_form(schema, masked)?))
+}
+
+/// For a request that is no document, and whose client has said who the model is.
+pub fn chat_instructions(schema: &Schema) -> Result<String, SchemaError> {
+    let choice = if schema.tool_list().len() > 1 { "Pick the one tool that suits the user's message. " } else { "" };
+    Ok(choice.to_owned() + &reply_form(schema, true)?)
+}
+
+fn reply_form(schema: &Schema, masked: bool) -> Result<String, SchemaError> {
     if schema.tool_list().is_empty() {
-        let outline = outline(&*schema.shapes()?, masked, "");
-        return Ok(format!(
-            "You are a function that extracts a record from the user's text. Return only JSON.\n\n{outline}{note}"
-        ));
+        return Ok(format!("Return only JSON.\n\n{}", outline(&*schema.shapes()?, masked, "")));
     }
-    let mut text = String::from(
-        "You are a function that picks the one tool that suits the user's text. \
-         Return only JSON: {\"name\": the tool, \"arguments\": its fields}.",
-    );
+    let mut text = String::from(r#"Return only JSON: {"name": the tool, "arguments": its fields}."#);
     for (name, tool) in schema.tool_list() {
         text += &format!("\n\n{}", outline(&*tool.shapes()?, masked, &format!("Tool {}: ", inline(name))));
     }
-    Ok(text + note)
+    Ok(text)
 }
 
 /// The kind of line end, and the blanks before it, depend on how a document was saved, so the model sees neither.

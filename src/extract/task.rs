@@ -1,9 +1,10 @@
 //! What is the same for every document: the schema, the examples and the limits.
 
 use super::form::{Extent, Form};
-use super::{pieces, prompt};
+use super::pieces::{self, Excerpt};
+use super::prompt;
 use crate::evidence::{DateOrder, Span};
-use crate::generate::Message;
+use crate::generate::{Message, Role};
 use crate::schema::shape::{Shape, Variant};
 use crate::{Schema, SchemaError, json};
 use serde_json::Value;
@@ -100,6 +101,8 @@ pub struct Task {
     pub(super) options: Options,
     /// Roughly the tokens of the keys that a reply must write.
     key_tokens: usize,
+    /// Whether its opening holds a client's messages.
+    pub(super) is_private: bool,
 }
 
 impl Task {
@@ -124,7 +127,27 @@ impl Task {
             Variant::Record(record) => record.fields.iter().map(|field| 8 + field.name.len() / 2).sum(),
             _ => 0,
         });
-        Ok(Self { key_tokens: key_tokens.sum(), schema, whole, piece, options })
+        Ok(Self { key_tokens: key_tokens.sum(), schema, whole, piece, options, is_private: false })
+    }
+
+    /// The task of answering the next message of a chat. `system` goes before our own instructions.
+    pub(crate) fn after_chat(self, system: &str, turns: &[Message]) -> Result<Self, SchemaError> {
+        let form = |extent| {
+            let form = Form::new(&self.schema, &[], &self.options, extent)?;
+            let instructions = match self.options.grounded {
+                true => form.opening[0].content.clone(),
+                false => prompt::chat_instructions(&self.schema.replied_as((*form.shapes).clone()))?,
+            };
+            let system = Message::new(Role::System, format!("{system}\n\n{instructions}").trim_start());
+            let opening = [system].into_iter().chain(turns.iter().cloned()).collect();
+            Ok::<_, SchemaError>(Arc::new(Form { opening, ..form }))
+        };
+        Ok(Self { whole: form(Extent::Whole)?, piece: form(Extent::Piece)?, is_private: true, ..self })
+    }
+
+    /// `masked` and `grounded` have shaped the prompt, and stay as they are.
+    pub(crate) fn with_limits(self, limits: Options) -> Self {
+        Self { options: Options { masked: self.options.masked, grounded: self.options.grounded, ..limits }, ..self }
     }
 
     pub fn schema(&self) -> &Schema {
@@ -147,6 +170,15 @@ impl Task {
     /// The messages of the first attempt at a document that is read whole.
     pub fn prompt(&self, text: &str) -> Vec<Message> {
         self.whole.opening.iter().cloned().chain([prompt::document(text)]).collect()
+    }
+
+    /// The messages of the first attempt at each piece of a document. A short one is a single piece.
+    pub fn prompts(&self, text: &str) -> Vec<Vec<Message>> {
+        let prompt = |span: Span| {
+            let form = if span.len() == text.len() { &self.whole } else { &self.piece };
+            form.opening.iter().cloned().chain([prompt::document(&Excerpt::new(text, span).text(text))]).collect()
+        };
+        self.spans(text).into_iter().map(prompt).collect()
     }
 
     pub fn max_reply_tokens(&self, text: &str) -> usize {

@@ -97,7 +97,11 @@ trait Source {
 }
 
 fn with_origin<T>(name: &str, load: impl FnOnce(Origin) -> Result<T>) -> Result<T, LoadError> {
-    Origin::find(name).and_then(load).map_err(|error| LoadError { model: name.to_owned(), cause: format!("{error:#}") })
+    // A URL may hold a password.
+    let model = if crate::Remote::is_url(name) { "at that URL" } else { name };
+    Origin::find(name)
+        .and_then(load)
+        .map_err(|error| LoadError { model: model.to_owned(), cause: format!("{error:#}") })
 }
 
 fn with_source<T>(

@@ -28,7 +28,7 @@ impl Origin {
             Some(entry) => Self::Hub(Repository::pinned(&entry), None),
             None if path.is_dir() => Self::Folder(path.into()),
             None if path.exists() => Self::Gguf(gguf::parts(name).into_iter().map(PathBuf::from).collect()),
-            None if name.contains("://") => bail!("this version runs models on this machine only, not on a server"),
+            None if crate::Remote::is_url(name) => bail!("this needs a model on this machine, not a server"),
             None if is_repository => Self::Hub(Repository::new(repository), quantisation.map(String::from)),
             None => {
                 let names: Vec<_> = CatalogueEntry::all().into_iter().map(|entry| entry.name).collect();

@@ -21,6 +21,8 @@ use crate::json::{self, Dialect, Parsed, Path, Text};
 use crate::recover::{Fit, recover};
 use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use shape::Shapes;
 use sources::Sources;
@@ -88,6 +90,11 @@ impl Schema {
         Self::new(field_list::to_schema(fields)?)
     }
 
+    /// The schema of a Rust type, whose doc comments describe its fields. A value is valid only if it also deserialises.
+    pub fn of<T: JsonSchema + DeserializeOwned>() -> Result<Self, SchemaError> {
+        Ok(Self::new(schemars::schema_for!(T).to_value())?.with_typed_check(|_: &T| Ok(())))
+    }
+
     /// Loads what `--schema` takes: a file, the name of a ready schema, or a field list.
     pub fn open(name: &str, options: &SchemaOptions) -> Result<Self, SchemaError> {
         let path = std::path::Path::new(name);
@@ -146,6 +153,14 @@ impl Schema {
     pub fn with_check(mut self, check: impl Fn(&Value) -> Result<(), String> + Send + Sync + 'static) -> Self {
         self.checks.push(Arc::new(check));
         self
+    }
+
+    /// As [`Self::with_check`], for a closure over a Rust type.
+    pub fn with_typed_check<T: DeserializeOwned>(
+        self,
+        check: impl Fn(&T) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_check(move |value| check(&crate::extract::deserialise(value)?))
     }
 
     /// The JSON Schema as it was given.
@@ -209,6 +224,9 @@ impl Schema {
             .checks
             .iter()
             .filter_map(|check| check(value).err())
+            // Typed checks would each say that a value does not deserialise.
+            .collect::<indexmap::IndexSet<_>>()
+            .into_iter()
             .map(|message| Fault::new(Path::default(), message));
         let chosen = self.tools.iter().filter(|(name, _)| value["name"] == **name);
         own.chain(chosen.flat_map(|(_, tool)| tool.broken_checks(&value["arguments"]))).collect()

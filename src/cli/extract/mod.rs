@@ -1,6 +1,7 @@
 //! `formwork extract`.
 
 mod journal;
+mod preview;
 mod record;
 mod results;
 mod sheet;
@@ -8,11 +9,12 @@ mod summary;
 
 use super::Status;
 use super::documents::{Document, Reading};
+use super::generator::Model;
 use super::inputs::{Input, Inputs};
 use super::models::ModelArgs;
 use super::task::TaskArgs;
 use anyhow::{Result, bail, ensure};
-use formwork::{Extractor, ModelOptions, Outline, Task};
+use formwork::{Extractor, ModelOptions, Outline};
 use journal::Job;
 use record::Record;
 use results::{ResultArgs, Results};
@@ -49,6 +51,14 @@ pub struct Extract {
     model: ModelArgs,
 }
 
+/// A document whose result is not written yet.
+struct Waiting {
+    document: Document,
+    /// What the extractor knows it by, unless an earlier run made its record.
+    number: Option<u64>,
+    record: Option<Record>,
+}
+
 fn rate(text: &str) -> Result<f64> {
     let rate =
         text.strip_suffix('%').map_or(text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0))?;
@@ -61,22 +71,25 @@ impl Extract {
         let (task, options) = (self.task.task()?, self.model.options()?);
         let documents = self.documents()?;
         if self.dry_run {
-            return self.preview(&task, &options, documents);
+            return preview::print(&task, &self.model.model, &options, documents);
         }
         let mut tally = Tally::start();
-        let (job, outline) = (|| self.job(&options), Outline::of(task.schema())?);
+        let model = Model::main(&self.model.model, &options)?;
+        let stronger = Model::stronger(self.task.stronger_model(), &options)?;
+        let (job, outline) = (|| self.job(&model, stronger.as_ref(), &options), Outline::of(task.schema())?);
         let mut results = Results::open(&self.results, job, outline, &self.reading.carry, self.is_one_document()?)?;
         if let Some(before) = results.documents_to_keep
             && let Some(now) = self.counter()?().filter(|&now| now < before)
         {
             bail!("--retry-failed needs the job's {before} documents, and has {now}; add --update to drop the others");
         }
-        let mut extractor = tally.time_model(|| self.extractor(task, &options))?;
+        let processor = model.processor();
+        let mut extractor = tally.time_model(|| model.load(stronger, |generator| Extractor::new(generator, task)))?;
         results.begin()?;
         tally.show_progress(self.counter()?);
         self.work(&mut extractor, &documents, WAITING * options.batch, &mut results, &mut tally)?;
 
-        let summary = tally.finish(options.processor());
+        let summary = tally.finish(processor);
         results.finish(&summary)?;
         write!(std::io::stderr(), "{summary}")?;
         if let Some(limit) = self.max_repair_rate.filter(|&limit| summary.repair_rate > limit) {
@@ -86,20 +99,9 @@ impl Extract {
         Ok(Status::after(summary.failed as usize))
     }
 
-    fn job(&self, options: &ModelOptions) -> Result<Job> {
-        let names = [self.model.model.clone()].into_iter().chain(self.task.stronger_model());
-        let models = names.map(|name| formwork::model_identity(&name, options)).collect::<Result<Vec<_>, _>>()?;
+    fn job(&self, model: &Model, stronger: Option<&Model>, options: &ModelOptions) -> Result<Job> {
+        let models = [model].into_iter().chain(stronger).map(Model::identity).collect::<Result<Vec<_>>>()?;
         Ok(Job::new(&self.task.schema_fingerprint()?, &json!([self.task.fingerprint()?, models, options.context])))
-    }
-
-    fn extractor(&self, task: Task, options: &ModelOptions) -> Result<Extractor> {
-        let extractor = Extractor::new(formwork::load_model(&self.model.model, options)?, task);
-        let Some(stronger) = self.task.stronger_model() else { return Ok(extractor) };
-        // A misspelt name should not wait for the first hard document to be noticed.
-        formwork::load_prompter(&stronger, options)?;
-        let options = options.clone();
-        Ok(extractor
-            .with_escalation(move || formwork::load_model(&stronger, &options).map_err(|error| error.to_string())))
     }
 
     /// Writes each document's result in order: the stored one if there is one, and else a new one.
@@ -113,7 +115,7 @@ impl Extract {
     ) -> Result<()> {
         let retried_with =
             results.journal.as_ref().filter(|journal| journal.has_other_method).map(|_| &*self.model.model);
-        let mut waiting = VecDeque::<(Document, Option<Record>)>::new();
+        let (mut waiting, mut pushed) = (VecDeque::<Waiting>::new(), 0);
         loop {
             // Input is waited for only when nothing is running, so results flow while a pipe stays open.
             while extractor.has_room()
@@ -121,26 +123,26 @@ impl Extract {
                 && let Some(document) =
                     if waiting.is_empty() { documents.recv().ok() } else { documents.try_recv().ok() }
             {
-                let stored = results.journal.as_mut().map_or(Ok(None), |journal| journal.find(&document))?;
-                if stored.is_none() {
+                let record = results.journal.as_mut().map_or(Ok(None), |journal| journal.find(&document))?;
+                let number = record.is_none().then_some(pushed);
+                if number.is_some() {
                     extractor.push(document.text.clone());
+                    pushed += 1;
                 }
-                waiting.push_back((document, stored));
+                waiting.push_back(Waiting { document, number, record });
             }
-            let Some((document, stored)) = waiting.front_mut() else { return Ok(()) };
-            let is_resumed = stored.is_some();
-            let record = match stored.take() {
-                Some(record) => record,
-                None => {
-                    let Some(outcome) = tally.time_model(|| extractor.poll()) else { continue };
-                    let record = Record::new(outcome, retried_with.filter(|_| document.text.is_ok()));
-                    results.journal.iter_mut().try_for_each(|journal| journal.add(document, &record))?;
-                    record
-                }
-            };
-            tally.bar.suspend(|| results.write(document, &record))?;
-            tally.add(&record, is_resumed);
-            waiting.pop_front();
+            let Some(first) = waiting.front() else { return Ok(()) };
+            if let Some(record) = &first.record {
+                tally.bar.suspend(|| results.write(&first.document, record))?;
+                tally.add(record, first.number.is_none());
+                waiting.pop_front();
+            } else if let Some((number, outcome)) = tally.time_model(|| extractor.poll_unordered()) {
+                // Stored at once, so that a kill does not lose what waits behind a slow document.
+                let done = waiting.iter_mut().find(|entry| entry.number == Some(number)).expect("it was pushed");
+                let record =
+                    done.record.insert(Record::new(outcome, retried_with.filter(|_| done.document.text.is_ok())));
+                results.journal.iter_mut().try_for_each(|journal| journal.add(&done.document, record))?;
+            }
         }
     }
 
@@ -176,29 +178,5 @@ impl Extract {
         let mut send = move |document| sender.send(document).map_or(ControlFlow::Break(()), ControlFlow::Continue);
         std::thread::spawn(move || files.try_for_each(|input| reading.read(&input, &mut send)));
         Ok(documents)
-    }
-
-    fn preview(&self, task: &Task, options: &ModelOptions, documents: Receiver<Document>) -> Result<Status> {
-        let prompter = formwork::load_prompter(&self.model.model, options)?;
-        let context = prompter.context().min(options.context.unwrap_or(usize::MAX));
-        let (mut out, mut total, mut unreadable) = (std::io::stdout().lock(), 0, 0);
-        for Document { id, text, .. } in documents {
-            match text.and_then(|text| Ok((prompter.preview(&task.prompt(&text))?, text))) {
-                Ok(((prompt, tokens), text)) => {
-                    let worst = task.worst_case_tokens(&text, tokens, context);
-                    total += worst;
-                    writeln!(
-                        out,
-                        "--- {id}: {tokens} prompt tokens, in a context of {context}; worst case {worst} tokens over all attempts\n{prompt}"
-                    )?;
-                }
-                Err(cause) => {
-                    unreadable += 1;
-                    writeln!(out, "--- {id}: {cause}")?;
-                }
-            }
-        }
-        writeln!(out, "--- worst case in all: {total} tokens")?;
-        Ok(Status::after(unreadable))
     }
 }

@@ -1,0 +1,234 @@
+//! The loop: it hands each document's requests to a generator, and the replies back, until the
+//! document has a valid value or a typed failure.
+
+use super::job::Job;
+use super::reading::{Models, Reading};
+use super::{Failure, Outcome, Reason, Task};
+use crate::generate::{Finish, Generator, Reply, Request};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// How many results may wait for a slow document before them, for each document in the batch.
+const REORDER_WINDOW: usize = 64;
+
+/// Time, as the loop sees it.
+pub trait Clock: Send {
+    /// The time since any fixed moment.
+    fn now(&self) -> Duration;
+    fn sleep(&self, duration: Duration);
+}
+
+impl Clock for Instant {
+    fn now(&self) -> Duration {
+        self.elapsed()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        std::thread::sleep(duration);
+    }
+}
+
+type Loaded = Result<Box<dyn Generator>, String>;
+
+/// Documents of any tasks, and bare requests, in one batch. They are numbered from 0 as they come.
+pub struct Runner {
+    generator: Box<dyn Generator>,
+    pub(super) load_stronger: Option<Box<dyn FnOnce() -> Loaded + Send>>,
+    stronger: Option<Loaded>,
+    pub(super) clock: Box<dyn Clock>,
+    jobs: BTreeMap<u64, Job>,
+    /// The number of each open bare request, by its conversation.
+    asked: BTreeMap<u64, u64>,
+    pub outcomes: BTreeMap<u64, Outcome>,
+    /// To bare requests.
+    pub replies: Vec<(u64, Reply)>,
+    numbers: u64,
+    conversations: u64,
+}
+
+impl Runner {
+    pub fn new(generator: impl Generator + 'static) -> Self {
+        Self {
+            generator: Box::new(generator),
+            load_stronger: None,
+            stronger: None,
+            clock: Box::new(Instant::now()),
+            jobs: BTreeMap::new(),
+            asked: BTreeMap::new(),
+            outcomes: BTreeMap::new(),
+            replies: Vec::new(),
+            numbers: 0,
+            conversations: 0,
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.generator.capacity().max(1)
+    }
+
+    pub fn has_room(&self) -> bool {
+        let unread: usize = self.jobs.values().map(Job::unread).sum();
+        self.open_readings().count() + unread + self.asked.len() < self.capacity()
+            && self.jobs.len() + self.outcomes.len() < self.capacity().saturating_mul(REORDER_WINDOW)
+    }
+
+    /// Adds a document, or the reason why there is none. Returns its number.
+    pub fn start(&mut self, document: Result<(String, &Task), String>) -> u64 {
+        let number = self.next_number();
+        match document.and_then(|(text, task)| Job::new(text, task, self.clock.now())) {
+            Ok(job) => drop(self.jobs.insert(number, job)),
+            Err(cause) => drop(self.outcomes.insert(number, Err(Failure::new(Reason::BadInput, cause)))),
+        }
+        number
+    }
+
+    /// Adds a request whose reply is neither judged nor repaired. Returns its number.
+    pub fn ask(&mut self, request: Request) -> u64 {
+        let (number, conversation) = (self.next_number(), self.conversations);
+        self.conversations += 1;
+        self.asked.insert(conversation, number);
+        self.generator.submit(Request { conversation, ..request });
+        number
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.numbers += 1;
+        self.numbers - 1
+    }
+
+    /// The earliest outcome, unless a document before it is unfinished.
+    fn next_in_order(&mut self) -> Option<Outcome> {
+        let first = self.outcomes.first_entry()?;
+        self.jobs.keys().next().is_none_or(|unfinished| unfinished > first.key()).then(|| first.remove())
+    }
+
+    /// Does a step of work, unless the next outcome is there already.
+    pub fn poll(&mut self) -> Option<Outcome> {
+        self.next_in_order().or_else(|| {
+            self.step();
+            self.next_in_order()
+        })
+    }
+
+    /// Drops what is left of any batch that was not read to its end, and runs a new one.
+    pub fn run(
+        &mut self,
+        task: Result<Task, String>,
+        texts: impl Iterator<Item = String>,
+    ) -> impl Iterator<Item = Outcome> {
+        Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|number| self.cancel(number));
+        self.outcomes.clear();
+        let mut texts = texts.fuse();
+        std::iter::from_fn(move || {
+            loop {
+                while self.has_room()
+                    && let Some(text) = texts.next()
+                {
+                    self.start(task.as_ref().map(|task| (text, task)).map_err(Clone::clone));
+                }
+                let outcome = self.poll();
+                if outcome.is_some() || self.jobs.is_empty() {
+                    return outcome;
+                }
+            }
+        })
+    }
+
+    fn open_readings(&self) -> impl Iterator<Item = &Reading> {
+        self.jobs.values().flat_map(|job| &job.readings).filter(|reading| reading.ending.is_none())
+    }
+
+    pub fn step(&mut self) {
+        let mut room = self.capacity().saturating_sub(self.open_readings().count() + self.asked.len());
+        for job in self.jobs.values_mut() {
+            while room > 0 && job.begin(self.conversations) {
+                (room, self.conversations) = (room - 1, self.conversations + 1);
+            }
+        }
+        let mut replies = self.send_requests();
+        let waiting_on = |stronger| {
+            self.open_readings().any(|reading| reading.resting_until.is_none() && reading.escalated == stronger)
+        };
+        let (on_main, on_stronger) = (waiting_on(false) || !self.asked.is_empty(), waiting_on(true));
+        if on_main {
+            replies.extend(self.generator.poll());
+        }
+        if let (true, Some(Ok(stronger))) = (on_stronger, &mut self.stronger) {
+            replies.extend(stronger.poll());
+        }
+        if let (false, Some(wake)) =
+            (on_main || on_stronger, self.open_readings().filter_map(|reading| reading.resting_until).min())
+        {
+            self.clock.sleep(wake.saturating_sub(self.clock.now()));
+        }
+        replies.into_iter().for_each(|reply| self.receive(reply));
+    }
+
+    fn receive(&mut self, reply: Reply) {
+        let models = Models {
+            wants_backoff: self.generator.wants_backoff(),
+            is_deterministic: self.generator.is_deterministic(),
+            can_escalate: self.load_stronger.is_some() || self.stronger.is_some(),
+        };
+        let conversation = reply.conversation;
+        if let Some(number) = self.asked.remove(&conversation) {
+            self.replies.push((number, reply));
+            return self.release(conversation);
+        }
+        let position = |job: &Job| job.readings.iter().position(|reading| reading.conversation == conversation);
+        let Some((number, index, job)) =
+            self.jobs.iter_mut().find_map(|(&number, job)| Some((number, position(job)?, job)))
+        else {
+            return;
+        };
+        let Some(ending) = job.readings[index].receive(reply, &job.task, models, self.clock.now()) else { return };
+        job.readings[index].ending = Some(ending);
+        if let Some(outcome) = job.collect() {
+            self.outcomes.insert(number, outcome);
+            self.cancel(number);
+        }
+        self.release(conversation);
+    }
+
+    /// Submits the requests that are due. One that has no generator to go to is answered here.
+    fn send_requests(&mut self) -> Vec<Reply> {
+        let mut refused = Vec::new();
+        for Job { task, readings, .. } in self.jobs.values_mut() {
+            for reading in readings {
+                let Some(request) = reading.request_if_due(task, self.clock.now()) else { continue };
+                if !reading.escalated {
+                    self.generator.submit(request);
+                    continue;
+                }
+                self.generator.release(reading.conversation);
+                if let Some(load) = self.load_stronger.take() {
+                    self.stronger = Some(load());
+                }
+                match self.stronger.as_mut().expect("only a loop with a stronger model escalates") {
+                    Ok(stronger) => stronger.submit(request),
+                    Err(cause) => refused.push(Reply::new(
+                        reading.conversation,
+                        "",
+                        Finish::Error { message: cause.clone(), transient: false },
+                    )),
+                }
+            }
+        }
+        refused
+    }
+
+    /// Ends the work on a document or a request, and frees its place.
+    pub fn cancel(&mut self, number: u64) {
+        let asked = self.asked.extract_if(.., |_, asked| *asked == number).next();
+        asked.into_iter().for_each(|(conversation, _)| self.release(conversation));
+        let readings = self.jobs.remove(&number).into_iter().flat_map(|job| job.readings);
+        readings.for_each(|reading| self.release(reading.conversation));
+    }
+
+    fn release(&mut self, conversation: u64) {
+        self.generator.release(conversation);
+        if let Some(Ok(stronger)) = &mut self.stronger {
+            stronger.release(conversation);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The thread that runs the batch.
+
+use super::completion::Completion;
+use super::format::{Format, Tasks};
+use super::{ApiError, Chat, Metrics, prose};
+use crate::extract::Runner;
+use crate::generate::Request;
+use crate::{Extraction, Options, Task};
+use serde_json::json;
+use std::collections::{HashMap, VecDeque};
+use std::sync::mpsc::Receiver;
+
+/// A reply that is made up has no document whose length would bound it.
+const MAX_COMPOSED_TOKENS: usize = 4096;
+
+pub enum Event {
+    /// More of a streamed text.
+    Piece(String),
+    Done(Result<Completion, ApiError>),
+}
+
+/// It is closed once the client has left.
+pub type Events = tokio::sync::mpsc::UnboundedSender<Event>;
+
+pub struct Order {
+    work: Work,
+    client: Client,
+}
+
+enum Work {
+    Structured(String, Task),
+    Prose(Request),
+}
+
+struct Client {
+    events: Events,
+    format: Option<Format>,
+    stops: Vec<String>,
+}
+
+impl Order {
+    pub fn new(chat: Chat, tasks: &Tasks, events: Events) -> Result<Self, ApiError> {
+        let client = Client { events, format: chat.format.clone(), stops: chat.stops.clone() };
+        let Some(format) = &client.format else {
+            return Ok(Self { work: Work::Prose(prose::request(chat, &client.events)), client });
+        };
+        let task = tasks.get(format, &chat)?;
+        let default = (!chat.options.grounded).then(|| task.max_reply_tokens(&chat.last).max(MAX_COMPOSED_TOKENS));
+        let task =
+            task.with_limits(Options { max_reply_tokens: chat.options.max_reply_tokens.or(default), ..chat.options });
+        Ok(Self { work: Work::Structured(chat.last, task), client })
+    }
+}
+
+pub fn work(mut runner: Runner, orders: &Receiver<Order>, metrics: &Metrics) {
+    let (mut queue, mut running) = (VecDeque::<Order>::new(), HashMap::<u64, Client>::new());
+    loop {
+        if queue.is_empty() && running.is_empty() {
+            let Ok(order) = orders.recv() else { return };
+            queue.push_back(order);
+        }
+        queue.extend(orders.try_iter());
+        let open = queue.len() + running.len();
+        queue.retain(|order| !order.client.events.is_closed());
+        running.extract_if(|_, client| client.events.is_closed()).for_each(|(number, _)| runner.cancel(number));
+        metrics.count_abandoned(open - queue.len() - running.len());
+
+        while let Some(Order { work, client }) = queue.pop_front_if(|_| runner.has_room()) {
+            let number = match work {
+                Work::Structured(text, task) => runner.start(Ok((text, &task))),
+                Work::Prose(request) => runner.ask(request),
+            };
+            running.insert(number, client);
+        }
+        runner.step();
+
+        for (number, outcome) in std::mem::take(&mut runner.outcomes) {
+            metrics.count_outcome(&outcome);
+            if let Some(Client { events, format: Some(format), .. }) = running.remove(&number) {
+                let _ = events.send(Event::Done(outcome.map(|found| completion(found, &format)).map_err(Into::into)));
+            }
+        }
+        for (number, reply) in runner.replies.drain(..) {
+            metrics.count_usage(reply.usage);
+            if let Some(Client { events, stops, .. }) = running.remove(&number) {
+                let _ = events.send(Event::Done(prose::completion(reply, &stops)));
+            }
+        }
+    }
+}
+
+fn completion(found: Extraction, format: &Format) -> Completion {
+    let Extraction { tool, value, attempts, sources, confidence, warnings, usage, .. } = found;
+    let report = json!({"attempts": attempts, "sources": sources, "confidence": confidence, "warnings": warnings});
+    let (tool, text) = format.read(tool, &value);
+    Completion {
+        finish_reason: if tool.is_some() { "tool_calls" } else { "stop" },
+        tool,
+        text,
+        usage,
+        report: Some(report),
+    }
+}
