@@ -32,6 +32,7 @@ impl Generator for Clerk {
         let text = &request.turns[0].content;
         let (reply, finish) = match text {
             _ if text.len() > self.context_bytes => (String::new(), Finish::TooLong("no room".into())),
+            _ if text.contains("Find shop:") => (json!({"shop": text.split('"').nth(1)}).to_string(), Finish::Stop),
             _ if text.contains("smudge") => ("{".into(), Finish::Stop),
             _ => (ledger(text).to_string(), Finish::Stop),
         };
@@ -113,4 +114,15 @@ fn no_part_is_left_out_and_the_merged_value_is_validated() {
     assert!(failure(&text.replace("Total", "smudge\nTotal"), 1000).detail.starts_with("in characters "));
     assert_eq!((failure(&text, 20).reason, &*failure(&text, 20).detail), (Reason::BadInput, "no room"));
     assert!(failure(&"word ".repeat(1_000_001), 1000).detail.contains("the limit is 5000000"));
+}
+
+#[test]
+fn a_field_that_no_piece_gave_is_asked_of_the_passages_that_name_it() {
+    let text = random_ledger(&mut Rng::with_seed(8), 300)
+        .replace("Shop", "At")
+        .replace("Total", "The shop is \"Knots\"\nTotal");
+    let found = run(&text, 1000, 4).0.unwrap();
+    let (start, end) = found.sources["/shop"];
+    assert_eq!(text.chars().take(end).skip(start).collect::<String>(), "Knots");
+    assert_eq!(found.warnings, ["shop: was found only on a second look"]);
 }

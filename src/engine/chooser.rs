@@ -10,7 +10,7 @@ use crate::generate::{Guide, Lean};
 /// A required value is given up below this score, however unlikely `null` is.
 const HOPELESS: f32 = -9.0;
 /// How much it counts against a value that the model wavers between passages. One that is there is seldom in doubt.
-const WAVERING: f32 = 0.7;
+const WAVERING: f32 = 1.0;
 /// No leaning makes up for being this far behind.
 const OUT_OF_REACH: f32 = 16.0;
 

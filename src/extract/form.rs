@@ -1,6 +1,7 @@
 //! What the model is asked to fill in: for a whole document, or for one piece of a long one.
 
 use super::habits::{self, Habit};
+use super::second_look::Wanted;
 use super::{Example, Options, prompt};
 use crate::generate::{Message, Role};
 use crate::schema::shape::{Shape, ShapeId, Shapes, Source, Variant};
@@ -23,6 +24,8 @@ pub struct Form {
     /// The schema, with a grammar that also lets a reply say that the document lacks a required fact.
     pub constraint: Schema,
     pub opening: Arc<[Message]>,
+    /// What follows the text, if only one field is asked for.
+    pub question: Option<String>,
 }
 
 impl Form {
@@ -34,7 +37,37 @@ impl Form {
         if extent == Extent::Piece {
             ask_only_for_what_is_there(&mut shapes);
         }
-        let habits = habits::learn(&mut shapes, examples);
+        Self::of_shapes(shapes, schema, examples, options, extent)
+    }
+
+    /// Asks a passage for one field alone, which must be copied from it.
+    pub fn for_one_field(&self, (keys, id): &Wanted, schema: &Schema, options: &Options) -> Result<Self, SchemaError> {
+        let (mut shapes, mut shape) = (Shapes::clone(&self.shapes), self.shapes.root);
+        for key in keys {
+            for variant in &mut shapes.nodes[shape].variants {
+                if let Variant::Record(record) = variant {
+                    record.fields.retain(|field| field.name == *key);
+                    record.entries = None;
+                    shape = record.fields[0].shape;
+                }
+            }
+        }
+        let field = &mut shapes.nodes[*id];
+        field.source = field
+            .source
+            .or(field.text().is_none_or(|text| !text.is_calendar() && !text.is_address()).then_some(Source::Copied));
+        let question = Some(format!("Find {}: {}", keys.join("."), field.description.as_deref().unwrap_or_default()));
+        Ok(Self { question, ..Self::of_shapes(shapes, schema, &[], options, Extent::Piece)? })
+    }
+
+    fn of_shapes(
+        mut shapes: Shapes,
+        schema: &Schema,
+        examples: &[Example],
+        options: &Options,
+        extent: Extent,
+    ) -> Result<Self, SchemaError> {
+        let habits = habits::learn(&mut shapes, examples, extent);
         let instructions = prompt::instructions(&schema.replied_as(shapes.clone()), options.masked, extent)?;
         let mut opening = vec![Message::new(Role::System, instructions)];
         for Example { text, gold } in examples {
@@ -42,7 +75,7 @@ impl Form {
             opening.extend([prompt::document(text), Message::new(Role::Assistant, reply)]);
         }
         let constraint = schema.replied_as(allow_declining(shapes.clone()));
-        Ok(Self { extent, shapes: Arc::new(shapes), habits, constraint, opening: opening.into() })
+        Ok(Self { extent, shapes: Arc::new(shapes), habits, constraint, opening: opening.into(), question: None })
     }
 
     pub fn may_decline(&self, shape: ShapeId) -> bool {

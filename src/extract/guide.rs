@@ -16,7 +16,7 @@ const FORBIDDEN: f32 = f32::NEG_INFINITY;
 /// What it costs a value that the document lacks it, where the examples' values were all there.
 const UNSTATED: f32 = 4.0;
 /// What it costs a passage that another field has quoted it.
-const REUSED: f32 = 2.0;
+const REUSED: f32 = 1.0;
 
 /// A passage is judged by this many bytes. Later, a model that mends a scan's spelling would count against it.
 const TELLING_BYTES: usize = 24;

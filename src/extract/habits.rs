@@ -2,6 +2,7 @@
 //! filled, and how its values relate to the text.
 
 use super::Example;
+use super::form::Extent;
 use super::likeness::Likeness;
 use crate::evidence::{Document, words};
 use crate::json::Path;
@@ -20,12 +21,14 @@ const IN_THE_TEXT: f32 = 1.3;
 const UNSUPPORTED: f32 = -1.0;
 const UNSUPPORTED_AND_UNSHOWN: f32 = -2.5;
 /// The part of the examples' own log-odds that a model takes over.
-const IMITATION: f32 = 0.45;
+const IMITATION: f32 = 0.7;
 
 #[derive(Clone, Default)]
 pub struct Habit {
     /// Whether a reply may leave it out or null, and the document still succeed.
     pub optional: bool,
+    /// Most pieces of a long document lack most facts.
+    in_piece: bool,
     filled: usize,
     empty: usize,
     pub likeness: Likeness,
@@ -53,8 +56,8 @@ pub enum Support {
 }
 
 /// A habit for each shape. It also settles the source of each shape whose schema names none.
-pub fn learn(shapes: &mut Shapes, examples: &[Example]) -> Vec<Habit> {
-    let mut habits = vec![Habit::default(); shapes.nodes.len()];
+pub fn learn(shapes: &mut Shapes, examples: &[Example], extent: Extent) -> Vec<Habit> {
+    let mut habits = vec![Habit { in_piece: extent == Extent::Piece, ..Habit::default() }; shapes.nodes.len()];
     (0..habits.len()).for_each(|shape| habits[shape].optional = shapes[shape].is_nullable());
     for variant in shapes.variants() {
         if let Variant::Record(record) = variant {
@@ -130,7 +133,7 @@ impl Habit {
     /// as the examples before it did, whatever the document says, and this takes part of that back.
     pub fn eagerness(&self, support: Support) -> f32 {
         let own = match support {
-            Support::Text if self.is_always_stated() => IN_THE_TEXT,
+            Support::Text if self.is_always_stated() && !self.in_piece => IN_THE_TEXT,
             Support::None if self.filled + self.empty == 0 => UNSUPPORTED_AND_UNSHOWN,
             Support::None => UNSUPPORTED,
             _ => 0.0,

@@ -1,13 +1,15 @@
 //! One document on its way. It is read whole if it fits, and else in pieces whose values are then merged.
 
 use super::Task;
-use super::form::Extent;
+use super::form::{Extent, Form};
 use super::merge::{self, Piece};
 use super::outcome::{Answer, Extraction, Failure, Outcome, Reason, RejectedReply};
 use super::pieces::{self, Excerpt};
 use super::reading::{Assignment, Ending, Reading};
+use super::second_look;
 use crate::Usage;
 use crate::evidence::{DateOrder, Document, Span};
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +21,8 @@ pub struct Job {
     document: Arc<Document>,
     unread: VecDeque<Span>,
     pieces: Vec<Piece>,
+    /// The passages still to be asked for one field each, once all pieces are read.
+    second_looks: Option<VecDeque<(Arc<Form>, Span)>>,
     date_order: Option<DateOrder>,
     deadline: Option<Duration>,
     attempts: usize,
@@ -50,6 +54,7 @@ impl Job {
             readings: VecDeque::new(),
             unread: task.spans(&document.text).into(),
             pieces: Vec::new(),
+            second_looks: None,
             date_order: document.dates().order(&document.text).or(options.date_order),
             document: Arc::new(document),
             deadline: options.deadline.map(|limit| now.saturating_add(limit)),
@@ -61,28 +66,34 @@ impl Job {
     }
 
     fn excerpt(&self, span: &Span) -> Excerpt {
-        Excerpt::new(&self.document.text, span.clone())
+        match self.second_looks {
+            None => Excerpt::new(&self.document.text, span.clone()),
+            Some(_) => Excerpt { lead: 0, span: span.clone() },
+        }
     }
 
     pub fn unread(&self) -> usize {
-        self.unread.len()
+        self.unread.len() + self.second_looks.as_ref().map_or(0, VecDeque::len)
     }
 
     /// Begins the next reading, if there is one. Pieces that share a budget go one at a time, so that none overspends.
     pub fn begin(&mut self, conversation: u64) -> bool {
-        let waits = self.task.options.token_budget.is_some() && !self.readings.is_empty();
-        let Some(span) = self.unread.pop_front_if(|_| !waits) else { return false };
-        let (document, form) = match span.len() == self.document.text.len() {
-            true => (Arc::clone(&self.document), self.task.form(Extent::Whole)),
-            false => {
-                (Arc::new(Document::new(self.excerpt(&span).text(&self.document.text))), self.task.form(Extent::Piece))
-            }
+        if self.task.options.token_budget.is_some() && !self.readings.is_empty() {
+            return false;
+        }
+        let is_whole = |span: &Span| span.len() == self.document.text.len();
+        let with_form = |span| (self.task.form(if is_whole(&span) { Extent::Whole } else { Extent::Piece }), span);
+        let next = self.unread.pop_front().map(with_form).or_else(|| self.second_looks.as_mut()?.pop_front());
+        let Some((form, span)) = next else { return false };
+        let document = match form.extent {
+            Extent::Whole => Arc::clone(&self.document),
+            Extent::Piece => Arc::new(Document::new(self.excerpt(&span).text(&self.document.text))),
         };
         let token_budget = self.task.options.token_budget.map(|budget| budget.saturating_sub(self.usage.total()));
         let assignment =
             Assignment { document, form, date_order: self.date_order, deadline: self.deadline, token_budget };
         let place =
-            self.readings.partition_point(|reading| (reading.span.start, reading.span.end) < (span.start, span.end));
+            self.readings.partition_point(|reading| (reading.span.start, reading.span.end) <= (span.start, span.end));
         self.readings.insert(place, Reading::new(conversation, span, assignment));
         true
     }
@@ -100,15 +111,23 @@ impl Job {
             self.attempts = self.attempts.max(attempts);
             self.usage += usage;
             self.rejected.extend(rejected);
-            let is_whole = span.len() == self.document.text.len();
+            let (is_whole, is_second_look) =
+                (self.pieces.is_empty() && span.len() == self.document.text.len(), self.second_looks.is_some());
             match ending.expect("it has ended") {
                 Ending::Answer(answer) if is_whole => return Some(Ok(self.succeed(answer))),
                 Ending::Answer(mut answer) => {
                     let places = answer.evidence.iter_mut().chain(&mut answer.named).map(|(_, place)| place);
                     let excerpt = self.excerpt(&span);
                     places.for_each(|place| *place = excerpt.original(place));
+                    let doubtful = answer.evidence.iter().filter(|_| is_second_look);
+                    answer.notes.extend(
+                        doubtful.map(|(path, _)| crate::Fault::new(path.clone(), "was found only on a second look")),
+                    );
                     self.pieces.push(Piece { excerpt, answer });
                 }
+                // The text was read whole already.
+                Ending::TooLong(_) | Ending::Failure(Failure { reason: Reason::ValidationFailed, .. })
+                    if is_second_look => {}
                 Ending::TooLong(failure) if self.task.options.grounded && span.len() > pieces::MIN_BYTES => {
                     self.too_long.get_or_insert(failure);
                     for half in pieces::split(&self.document.text, span.clone(), span.len() * 2 / 3) {
@@ -133,7 +152,27 @@ impl Job {
                 }
             }
         }
-        (self.readings.is_empty() && self.unread.is_empty()).then(|| self.join())
+        if self.readings.is_empty() && self.unread() == 0 && self.second_looks.is_none() {
+            self.second_looks = Some(self.plan_second_looks());
+        }
+        (self.readings.is_empty() && self.unread() == 0).then(|| self.join())
+    }
+
+    /// In the order of the text, as readings are.
+    fn plan_second_looks(&self) -> VecDeque<(Arc<Form>, Span)> {
+        let (form, index) = (self.task.form(Extent::Piece), LazyCell::new(|| second_look::Index::new(&self.document)));
+        let values: Vec<_> = self.pieces.iter().map(|piece| &piece.answer.value).collect();
+        let mut looks = Vec::new();
+        for wanted @ (keys, shape) in &second_look::unanswered(&form.shapes, &values) {
+            let passages =
+                index.passages(&keys[keys.len() - 1], form.shapes[*shape].description.as_deref().unwrap_or_default());
+            let narrow = form.for_one_field(wanted, &self.task.schema, &self.task.options).map(Arc::new);
+            looks.extend(
+                narrow.iter().flat_map(|narrow| passages.iter().map(|span| (Arc::clone(narrow), span.clone()))),
+            );
+        }
+        looks.sort_by_key(|(_, span)| (span.start, span.end));
+        looks.into()
     }
 
     fn join(&mut self) -> Outcome {

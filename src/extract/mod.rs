@@ -15,6 +15,7 @@ mod pieces;
 mod prompt;
 mod reading;
 mod runner;
+mod second_look;
 mod sources;
 mod task;
 mod typed;

@@ -79,7 +79,9 @@ impl Reading {
             .rejected
             .last()
             .map(|last| [Message::new(Role::Assistant, &last.reply), prompt::repair(&last.rejection)]);
-        [prompt::document(&self.assignment.document.text)].into_iter().chain(repair.into_iter().flatten()).collect()
+        let mut first = prompt::document(&self.assignment.document.text);
+        first.content.extend(self.assignment.form.question.iter().map(|question| format!("\n\n{question}")));
+        [first].into_iter().chain(repair.into_iter().flatten()).collect()
     }
 
     fn next_is_last(&self, task: &Task) -> bool {

@@ -84,6 +84,10 @@ pub fn locate(value: &mut Value, form: &Form, document: &Document) -> (Vec<(Path
     (evidence, notes)
 }
 
+pub fn stem(word: &str) -> String {
+    word.to_lowercase().trim_end_matches('s').chars().take(STEM_LETTERS).collect()
+}
+
 /// In lower case, from `due_date`, `dueDate` or `DUE DATE`.
 pub fn name_words(name: &str) -> Vec<String> {
     let is_camel = name.contains(char::is_lowercase);
@@ -96,7 +100,6 @@ pub fn name_words(name: &str) -> Vec<String> {
 
 /// How many words of a field's name stand before a place on its own line, and how many shortly before it at all.
 pub fn label_words_near(field: &Path, place: &Span, document: &Document) -> (usize, usize) {
-    let stem = |word: &str| word.to_lowercase().chars().take(STEM_LETTERS).collect::<String>();
     let name = name_words(field.keys().next_back().unwrap_or_default());
     let count_in = |text: &str| {
         let stands = |wanted: &String| words(text).any(|span| stem(&text[span]).starts_with(wanted));
