@@ -56,6 +56,8 @@ mod grammar;
 #[cfg(feature = "model")]
 mod kernels;
 #[cfg(feature = "model")]
+mod learn;
+#[cfg(feature = "model")]
 mod lm;
 #[cfg(feature = "model")]
 mod load;
@@ -88,6 +90,7 @@ pub use serve::{Server, ServerOptions};
 pub use {
     grammar::Acceptor,
     kernels::Kernel,
+    learn::{LearnError, LearnOptions, Learnt, Progress, check_adapter, learn},
     load::{CatalogueEntry, Device, Family, LoadError, ModelOptions, load_model, load_prompter, model_identity},
     store::DiskCache,
     text::Prompter,

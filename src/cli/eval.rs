@@ -1,7 +1,7 @@
 //! `formwork eval`.
 
 use super::Status;
-use super::inputs::read_file;
+use super::inputs::{id_text, read_file};
 use super::schema::SchemaArgs;
 use anyhow::{Context, Result, anyhow, ensure};
 use formwork::{Mistake, Score, Tally, json_line, parse_json};
@@ -52,8 +52,7 @@ fn read_rows(path: Option<&Path>, member: &str) -> Result<IndexMap<String, Vec<(
         let place = format!("{name}:{number}");
         let row = parse_json(line).map_err(|cause| anyhow!("{place}: {cause}"))?;
         row.get(member).with_context(|| format!("{place}: the line has no {member:?}"))?;
-        // A table's ids are strings even where the gold file's are numbers.
-        let id = row.get("id").map_or(place.clone(), |id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
+        let id = row.get("id").map_or(place.clone(), id_text);
         rows.entry(id).or_default().push((place, row));
     }
     Ok(rows)

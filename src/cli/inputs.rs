@@ -44,7 +44,17 @@ pub struct Input {
     path: Result<PathBuf, String>,
 }
 
+/// An id as it is compared. A table's ids are strings even where another file has them as numbers.
+pub fn id_text(id: &serde_json::Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
+}
+
 impl Inputs {
+    #[cfg(feature = "model")]
+    pub fn with_paths(&self, paths: Vec<PathBuf>) -> Self {
+        Self { paths, input_format: self.input_format }
+    }
+
     /// Whether the inputs can be read twice, which a pipe cannot.
     pub fn are_stored(&self) -> bool {
         let is_pipe = |path: &PathBuf| path == STANDARD_INPUT || (super::output::is_stream(path) && !path.is_dir());

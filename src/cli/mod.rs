@@ -10,6 +10,8 @@ mod generator;
 #[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod inputs;
 #[cfg(feature = "model")]
+mod learn;
+#[cfg(feature = "model")]
 mod models;
 #[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod output;
@@ -62,6 +64,12 @@ pub enum Command {
         after_help = "Example:\n  formwork extract --schema s.json solved.jsonl | formwork eval --schema s.json --gold solved.jsonl"
     )]
     Eval(eval::Eval),
+    /// Train an adapter on solved documents, for `extract --model DIR`
+    #[cfg(feature = "model")]
+    #[command(
+        after_help = "Example:\n  formwork learn --schema invoice --examples corrected.jsonl --model smollm2-360m -o invoices"
+    )]
+    Learn(Box<learn::Learn>),
     /// Inspect a schema
     #[command(subcommand, after_help = "Examples:\n  formwork schema list\n  formwork schema check ticket.json")]
     Schema(schema::SchemaCommand),
@@ -96,6 +104,8 @@ impl Command {
             Self::Extract(command) => command.run(),
             Self::Validate(command) => command.run(),
             Self::Eval(command) => command.run(),
+            #[cfg(feature = "model")]
+            Self::Learn(command) => command.run(),
             Self::Schema(command) => command.run(),
             #[cfg(feature = "model")]
             Self::Serve(command) => command.run(),

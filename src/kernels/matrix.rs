@@ -153,7 +153,7 @@ impl Format {
 #[derive(Clone)]
 pub struct Matrix {
     pub(super) format: Format,
-    pub(super) outputs: usize,
+    pub outputs: usize,
     pub inputs: usize,
     /// For each block of inputs, the largest `half_norm` of any output.
     pub(super) norms: Vec<f32>,

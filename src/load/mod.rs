@@ -1,5 +1,6 @@
 //! Finds a model's files, and puts an engine together from them.
 
+mod adapted;
 mod catalogue;
 mod device;
 mod family;
@@ -21,6 +22,7 @@ pub use family::Family;
 
 use crate::engine::{Engine, Settings};
 use crate::kernels::{Cpu, Kernel};
+use crate::learn::{adapter::Manifest, specialist::Specialist};
 use crate::lm::LanguageModel;
 use crate::model::{Config, Decoder, Tensors, Tuned, Weights};
 use crate::text::{Prompter, TextSpec};
@@ -94,6 +96,11 @@ trait Source {
     fn text(&self) -> Result<TextSpec>;
     /// Fetches them if need be. They fit the settings.
     fn weights(&self) -> Result<(Config, Weights)>;
+
+    /// What it was trained on, if `learn` made it.
+    fn training(&self) -> Option<&Manifest> {
+        None
+    }
 }
 
 fn with_origin<T>(name: &str, load: impl FnOnce(Origin) -> Result<T>) -> Result<T, LoadError> {
@@ -144,11 +151,15 @@ fn engine<B: crate::model::Backend + 'static>(
         context: context.unwrap_or(usize::MAX),
         drafts,
     };
-    Ok(Box::new(Engine::new(decoder, prompter?, settings)?))
+    let engine: Box<dyn Generator> = Box::new(Engine::new(decoder, prompter?, settings)?);
+    Ok(match source.training() {
+        Some(manifest) => Box::new(Specialist::new(engine, manifest.clone())),
+        None => engine,
+    })
 }
 
 /// Loads a name from the catalogue, `tiny`, a Hugging Face repository (`owner/name`, or `owner/name:Q4_K_M`
-/// for GGUF), a model folder or a GGUF file, downloading what is missing.
+/// for GGUF), a model folder, an adapter's folder or a GGUF file, downloading what is missing.
 pub fn load_model(name: &str, options: &ModelOptions) -> Result<Box<dyn Generator>, LoadError> {
     with_source(name, options, |source| match &options.device.0 {
         Some(device) => engine(source, options, || tensor_decoder(source, device)),
@@ -165,6 +176,10 @@ pub fn model_identity(name: &str, _options: &ModelOptions) -> Result<String, Loa
 /// Loads only a model's tokenizer and chat template.
 pub fn load_prompter(name: &str, options: &ModelOptions) -> Result<Prompter, LoadError> {
     with_source(name, options, |source| Prompter::new(source.text()?))
+}
+
+pub(crate) fn load_weights(name: &str, options: &ModelOptions) -> Result<(Config, Weights), LoadError> {
+    with_source(name, options, |source| source.weights())
 }
 
 /// The decoder on the tuned kernels.

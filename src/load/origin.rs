@@ -1,9 +1,11 @@
 //! What a model's name stands for.
 
+use super::adapted::Adapted;
 use super::folder::{self, Files, Folder};
 use super::gguf::{self, Gguf};
 use super::hub::{Repository, is_plain};
 use super::{CatalogueEntry, ModelOptions, Source, tiny};
+use crate::learn::adapter::Adapter;
 use anyhow::{Result, bail};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +14,7 @@ pub enum Origin {
     /// All of its parts.
     Gguf(Vec<PathBuf>),
     Folder(PathBuf),
+    Adapter(Adapter),
     /// With a quantisation, if the model is one of its GGUF files.
     Hub(Repository, Option<String>),
 }
@@ -26,6 +29,7 @@ impl Origin {
         Ok(match CatalogueEntry::find(name) {
             _ if name == tiny::NAME => Self::Tiny,
             Some(entry) => Self::Hub(Repository::pinned(&entry), None),
+            None if Adapter::is_in(path) => Self::Adapter(Adapter::open(path)?),
             None if path.is_dir() => Self::Folder(path.into()),
             None if path.exists() => Self::Gguf(gguf::parts(name).into_iter().map(PathBuf::from).collect()),
             None if crate::Remote::is_url(name) => bail!("this needs a model on this machine, not a server"),
@@ -46,6 +50,7 @@ impl Origin {
             Self::Tiny => Box::new(tiny::Tiny),
             Self::Gguf(parts) => Box::new(Gguf::open(&parts, options.context)?),
             Self::Folder(path) => Box::new(Folder::open(path, options.context)?),
+            Self::Adapter(adapter) => Box::new(Adapted::open(adapter, options)?),
             Self::Hub(mut repository, quantisation) => {
                 repository.announce = options.announce_downloads;
                 let Some(quantisation) = quantisation else {
@@ -63,6 +68,7 @@ impl Origin {
             Self::Tiny => Ok(tiny::NAME.to_owned()),
             Self::Gguf(parts) => checksum(parts),
             Self::Folder(path) => checksum(folder::model_files(&path)?),
+            Self::Adapter(adapter) => adapter.identity(),
             Self::Hub(repository, None) => repository.identity("config.json"),
             Self::Hub(repository, Some(quantisation)) => {
                 let file = repository.gguf_parts(&quantisation)?.swap_remove(0);

@@ -1,16 +1,21 @@
 //! One decoder for every family. Its layers are written once, over a [`Backend`]: the tuned
 //! CPU kernels, or candle tensors.
 
+mod adapting;
 mod config;
+mod frozen;
 mod repack;
 mod tensors;
 #[cfg(test)]
 pub(crate) mod tests;
+mod training;
 mod tuned;
 mod weights;
 
+pub use adapting::Factors;
 pub use config::{Attention, Config, EMBEDDING, OUTPUT, bias_of, layer_tensor};
 pub use tensors::Tensors;
+pub use training::{Lesson, Trainer};
 pub use tuned::Tuned;
 pub use weights::{Location, Stored, Weights};
 
@@ -101,6 +106,19 @@ pub struct Decoder<B: Backend> {
     output: B::Matrix,
 }
 
+/// A pass's plans, one for each way of attending.
+struct Plans<'a, Plan>(Vec<(&'a Attention, Plan)>);
+
+impl<'a, Plan> Plans<'a, Plan> {
+    fn get(&mut self, attention: &'a Attention, make: impl FnOnce() -> Result<Plan>) -> Result<&Plan> {
+        let known = self.0.iter().position(|(planned, _)| *planned == attention);
+        if known.is_none() {
+            self.0.push((attention, make()?));
+        }
+        Ok(&self.0[known.unwrap_or(self.0.len() - 1)].1)
+    }
+}
+
 /// `map` for an array, where the function can fail.
 fn try_map<A, T, const N: usize>(items: [A; N], function: impl FnMut(A) -> Result<T>) -> Result<[T; N]> {
     let results: Vec<_> = items.into_iter().map(function).collect::<Result<_>>()?;
@@ -157,14 +175,10 @@ impl<B: Backend> Decoder<B> {
         let places: Vec<_> = feeds.iter().enumerate().flat_map(places_of).collect();
         backend.reserve(feeds)?;
         let mut hidden = backend.embed(&self.embedding, &tokens, config.embedding_scale)?;
-        let mut plans = Vec::new();
+        let mut plans = Plans(Vec::new());
 
         for (index, (layer, attention)) in self.layers.iter().zip(&config.attention).enumerate() {
-            let known = plans.iter().position(|(planned, _)| *planned == attention);
-            if known.is_none() {
-                plans.push((attention, backend.plan(feeds, &places, attention)?));
-            }
-            let plan = &plans[known.unwrap_or(plans.len() - 1)].1;
+            let plan = plans.get(attention, || backend.plan(feeds, &places, attention))?;
             let [queries, keys, values] = self.before_attention(layer, &hidden)?;
             backend.remember(index, feeds, plan, [&keys, &values])?;
             let attended = if index + 1 < self.layers.len() {

@@ -7,11 +7,17 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(Clone)]
 pub enum Location {
-    File { path: PathBuf, offset: u64 },
+    File {
+        path: PathBuf,
+        offset: u64,
+    },
     Memory(Vec<u8>),
+    /// Worked out whenever it is read.
+    Computed(Arc<dyn Fn() -> Result<Vec<u8>> + Send + Sync>),
 }
 
 #[derive(Clone)]
@@ -46,14 +52,20 @@ impl Stored {
         let location = match &self.location {
             Location::File { path, offset } => Location::File { path: path.clone(), offset: offset + start as u64 },
             Location::Memory(bytes) => Location::Memory(bytes[start..end].to_vec()),
+            Location::Computed(_) => unreachable!("tensors are parted before anything is computed from them"),
         };
         Self { kind: self.kind, shape: vec![rows.len(), self.shape[1]], location, head_order: None }
+    }
+
+    pub fn floats(&self) -> Result<Vec<f32>> {
+        dequantise(self.kind, &self.read()?)
     }
 
     /// The rows in their usual order, still in their stored type.
     pub fn read(&self) -> Result<Vec<u8>> {
         let bytes = match &self.location {
             Location::Memory(bytes) => bytes.clone(),
+            Location::Computed(compute) => compute()?,
             Location::File { path, offset } => {
                 let (mut file, mut bytes) = (File::open(path)?, vec![0; self.byte_count()]);
                 file.seek(SeekFrom::Start(*offset))?;
@@ -84,8 +96,7 @@ impl Weights {
     }
 
     pub fn floats(&self, name: &str) -> Result<Vec<f32>> {
-        let stored = self.stored(name)?;
-        dequantise(stored.kind, &stored.read()?)
+        self.stored(name)?.floats()
     }
 }
 

@@ -69,6 +69,7 @@ fn rate(text: &str) -> Result<f64> {
 impl Extract {
     pub fn run(self) -> Result<Status> {
         let (task, options) = (self.task.task()?, self.model.options()?);
+        formwork::check_adapter(&self.model.model, task.schema())?;
         let documents = self.documents()?;
         if self.dry_run {
             return preview::print(&task, &self.model.model, &options, documents);

@@ -7,7 +7,7 @@ use super::cache::{Slots, ZERO_SLOT};
 use super::{Place, Tensors};
 use crate::lm::Feed;
 use anyhow::Result;
-use candle_core::{D, Tensor};
+use candle_core::Tensor;
 use candle_nn::ops;
 use std::collections::BTreeMap;
 
@@ -146,11 +146,7 @@ impl Group {
         let own_products = key_heads * self.pieces;
         let own_scores = score(&self.own, own_products)?;
         let Some(shared) = &self.shared else {
-            let weights = match backend.differentiable {
-                true => ops::softmax(&own_scores, D::Minus1)?,
-                false => ops::softmax_last_dim(&own_scores)?,
-            };
-            return Ok(mix(&weights, &self.own, own_products)?);
+            return Ok(mix(&super::gradients::softmax(&own_scores)?, &self.own, own_products)?);
         };
         let (scores, own) = (score(shared, key_heads)?, own_scores.dim(2)?);
         let first_own = scores.dim(2)? - own;

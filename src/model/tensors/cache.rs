@@ -100,7 +100,9 @@ impl Store {
         let logs = self.layers.get_mut(layer).ok_or_else(|| anyhow::anyhow!("the device ran out of memory"))?;
         for (log, rows) in logs.iter_mut().zip(keys_values) {
             match differentiable {
-                true => *log = Tensor::cat(&[&log.narrow(1, 0, self.latest.start)?, &rows], 1)?.contiguous()?,
+                true => {
+                    *log = Tensor::cat(&[&log.detach().narrow(1, 0, self.latest.start)?, &rows], 1)?.contiguous()?
+                }
                 false => log.slice_set(&rows, 1, self.latest.start)?,
             }
         }

@@ -12,7 +12,7 @@ use candle_core::{DType, Tensor};
 const BLOCK: usize = u32::BITS as usize;
 
 impl Tensors {
-    pub(super) fn fetch(&self, logits: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+    pub fn fetch(&self, logits: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
         let vocabulary = logits.dim(1)?;
         let mut likeliest = self.likeliest(logits, wanted)?.into_iter();
         let tokens = wanted.iter().map(|wanted| match wanted {

@@ -2,6 +2,7 @@
 
 mod attention;
 mod cache;
+pub(super) mod gradients;
 mod logits;
 
 use super::{Attention, Backend, Config, Place, Weights, try_map};
@@ -12,13 +13,13 @@ use attention::Groups;
 use cache::{Slots, Store};
 use candle_core::quantized::GgmlDType;
 use candle_core::{DType, Device, Tensor};
-use candle_nn::{ops, rotary_emb};
+
 use std::cell::RefCell;
 
 pub struct Tensors {
     device: Device,
     precision: DType,
-    /// candle's fused and in-place operations have no backward pass.
+    /// candle's in-place operations have no backward pass.
     differentiable: bool,
     heads: Heads,
     store: RefCell<Store>,
@@ -39,18 +40,14 @@ impl Tensors {
     }
 
     /// Slower, but gradients flow through every operation.
-    #[allow(dead_code)]
+
     pub fn differentiable(self) -> Self {
         Self { differentiable: true, ..self }
     }
 
     fn rotate(&self, rows: &Tensor, [cosines, sines]: &[Tensor; 2]) -> Result<Tensor> {
         let heads = rows.reshape((1, rows.dim(0)?, (), self.heads.dimension))?;
-        Ok(match self.differentiable {
-            true => rotary_emb::rope_slow(&heads.transpose(1, 2)?, cosines, sines)?.transpose(1, 2)?,
-            false => rotary_emb::rope_thd(&heads, cosines, sines)?,
-        }
-        .reshape(rows.shape())?)
+        Ok(gradients::rotate(&heads, cosines, sines)?.reshape(rows.shape())?)
     }
 
     /// From (rows, columns) to (key heads, rows, their columns).
@@ -91,8 +88,8 @@ impl Backend for Tensors {
     }
 
     fn norm(&self, rows: &Tensor, gains: &Tensor, epsilon: f32) -> Result<Tensor> {
-        let norm = if self.differentiable { ops::rms_norm_slow } else { ops::rms_norm };
-        Ok(norm(&rows.reshape(((), gains.elem_count()))?, &gains.flatten_all()?, epsilon)?.reshape(rows.shape())?)
+        Ok(gradients::rms_norm(&rows.reshape(((), gains.elem_count()))?, &gains.flatten_all()?, epsilon)?
+            .reshape(rows.shape())?)
     }
 
     fn project<const N: usize>(&self, rows: &Tensor, matrices: [&Tensor; N]) -> Result<[Tensor; N]> {

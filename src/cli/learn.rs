@@ -1,0 +1,170 @@
+//! `formwork learn`.
+
+use super::Status;
+use super::documents::Reading;
+use super::inputs::{Inputs, id_text, read_file};
+use super::models::ModelArgs;
+use super::schema::SchemaArgs;
+use anyhow::{Result, anyhow, bail};
+use formwork::{Example, LearnError, LearnOptions, Learnt, Progress, parse_json};
+use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
+use serde_json::Value;
+use std::collections::{HashMap, VecDeque};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+/// Without a terminal, progress is this many lines.
+const PROGRESS_LINES: u64 = 10;
+
+#[derive(clap::Args)]
+pub struct Learn {
+    /// A JSON Schema file, a ready schema, or a field list
+    #[arg(long, short)]
+    schema: String,
+    /// Solved documents: JSONL of {"text", "gold"}, or corrected results of `extract`
+    #[arg(long, value_name = "FILE")]
+    examples: PathBuf,
+    /// The folder to write the adapter to
+    #[arg(short = 'o', long = "output", value_name = "DIR")]
+    folder: PathBuf,
+    /// Replace an adapter that is there
+    #[arg(long)]
+    overwrite: bool,
+    /// How often each example is learnt from
+    #[arg(long, default_value_t = LearnOptions::default().epochs)]
+    epochs: usize,
+    #[arg(long, default_value_t = LearnOptions::default().rank)]
+    rank: usize,
+    #[arg(long, default_value_t = LearnOptions::default().learning_rate)]
+    learning_rate: f64,
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    #[command(flatten, next_help_heading = "The documents of results that hold no text")]
+    inputs: Inputs,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    schema_options: SchemaArgs,
+}
+
+impl Learn {
+    pub fn run(self) -> Result<Status> {
+        let schema = self.schema_options.add_rules(self.schema_options.open(&self.schema)?)?;
+        let (places, examples): (Vec<_>, Vec<_>) = self.read_examples()?.into_iter().unzip();
+        let Self { epochs, rank, learning_rate, seed, overwrite, .. } = self;
+        let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options()?);
+        prepare_process(model.threads);
+        let bar = ProgressBar::no_length()
+            .with_style(ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left, {msg}")?);
+        let report = |progress| show(progress, &bar, &model.processor());
+        let learnt = formwork::learn(&self.model.model, &schema, &examples, &self.folder, &options, &model, report);
+        bar.finish_and_clear();
+        let Learnt { f1_before, f1_after, .. } = learnt.map_err(|error| match error {
+            LearnError::Example { index, cause } => anyhow!("{}: {cause}", places[index]),
+            other => other.into(),
+        })?;
+        eprintln!(
+            "F1 on the examples set aside: {f1_before:.3} before, with examples in the prompt, and {f1_after:.3} after"
+        );
+        if f1_after <= f1_before {
+            eprintln!(
+                "Training did not help on them. Check the examples for mistakes, add more, or keep to the base model."
+            );
+        }
+        eprintln!(
+            "The adapter then learnt from all {} examples. Use it with --model {}",
+            examples.len(),
+            self.folder.display()
+        );
+        Ok(Status::AllSucceeded)
+    }
+
+    /// Each with its place in the file.
+    fn read_examples(&self) -> Result<Vec<(String, Example)>> {
+        let (lines, mut documents, mut examples) =
+            (read_file(&self.examples)?, self.documents(&self.inputs)?, Vec::new());
+        for (number, line) in (1..).zip(lines.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+            let place = format!("{}:{number}", self.examples.display());
+            let row = parse_json(line).map_err(|cause| anyhow!("{place}: {cause}"))?;
+            // Taken even for a failure, so that rows which share an id stay paired.
+            let given = documents.get_mut(&id_text(&row["id"])).and_then(VecDeque::pop_front);
+            let gold = match row.get("gold").or(row.get("value")) {
+                Some(gold) => gold.clone(),
+                None if row["ok"] == false => {
+                    eprintln!("{place} is a failure without a value, and is left out");
+                    continue;
+                }
+                None => bail!("{place}: the line has neither \"gold\" nor \"value\""),
+            };
+            let text = row["text"]
+                .as_str()
+                .map(|text| Ok(text.to_owned()))
+                .or(given)
+                .map_or_else(|| self.file_named(&row["id"]), Ok)?;
+            examples.push((place.clone(), Example { text: text.map_err(|cause| anyhow!("{place}: {cause}"))?, gold }));
+        }
+        Ok(examples)
+    }
+
+    fn documents(&self, inputs: &Inputs) -> Result<HashMap<String, VecDeque<Result<String, String>>>> {
+        let mut documents = HashMap::<_, VecDeque<_>>::new();
+        for input in (!inputs.paths.is_empty()).then(|| inputs.files(&[])).transpose()?.into_iter().flatten() {
+            let _ = self.reading.read(&input, &mut |document| {
+                documents.entry(id_text(&document.id)).or_default().push_back(document.text);
+                ControlFlow::Continue(())
+            });
+        }
+        Ok(documents)
+    }
+
+    /// A document that was a file of its own has its path for an id.
+    fn file_named(&self, id: &Value) -> Result<Result<String, String>> {
+        let file = id.as_str().map(PathBuf::from).filter(|path| path.is_file());
+        let text = self
+            .documents(&self.inputs.with_paths(Vec::from_iter(file)))?
+            .remove(&id_text(id))
+            .and_then(|mut texts| texts.pop_front());
+        Ok(text.unwrap_or_else(|| {
+            Err(format!("the line has no \"text\", and no input has the id {id}; name the documents after the options"))
+        }))
+    }
+}
+
+#[allow(unsafe_code)]
+fn prepare_process(threads: usize) {
+    // SAFETY: no other thread of ours has started yet. This is the only way to size candle's pools.
+    unsafe { std::env::set_var("RAYON_NUM_THREADS", threads.to_string()) };
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    for (setting, value) in [(libc::M_MMAP_MAX, 0), (libc::M_TRIM_THRESHOLD, i32::MAX)] {
+        // SAFETY: it only tunes malloc, which would hand every tensor's pages back and fault them in again.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+fn show(progress: Progress, bar: &ProgressBar, processor: &str) {
+    match progress {
+        Progress::Planned { steps, tokens, set_aside, memory_bytes } => {
+            let memory = DecimalBytes(memory_bytes as u64);
+            eprintln!(
+                "Training for {steps} steps on {processor}, in about {memory} of memory. {set_aside} examples are set aside at first."
+            );
+            bar.set_length(tokens as u64);
+        }
+        Progress::Stepped { tokens, loss } => {
+            let lines = || bar.position() * PROGRESS_LINES / bar.length().unwrap_or(1);
+            let before = lines();
+            if bar.position() == 0 {
+                // Loading and the first score say nothing of the pace.
+                bar.reset_eta();
+            }
+            bar.inc(tokens as u64);
+            bar.set_message(format!("loss {loss:.3}"));
+            if bar.is_hidden() && lines() > before {
+                eprintln!("{}%, {} left, loss {loss:.3}", lines() * 100 / PROGRESS_LINES, HumanDuration(bar.eta()));
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,206 @@
+//! Trains a low-rank adapter on solved documents.
+
+pub(crate) mod adapter;
+pub(crate) mod specialist;
+
+use crate::kernels::Cpu;
+use crate::model::{Lesson, Trainer};
+use crate::text::{Passages, Prompter};
+use crate::{CatalogueEntry, Example, Extractor, ModelOptions, Options, Schema, Score, Task, load};
+use adapter::{Adapter, Destination, Manifest};
+use anyhow::{Result, ensure};
+use std::path::Path;
+
+const MIN_EXAMPLES: usize = 5;
+/// One example in five is set aside for a while, up to this many.
+const MAX_SET_ASIDE: usize = 20;
+/// Without an adapter, a user would put this many in the prompt.
+const SHOWN_BEFORE: usize = 5;
+const WARM_UP_STEPS: usize = 10;
+/// Attention's memory grows with the square of this, and a longer document is read in pieces anyway.
+const MAX_LESSON_TOKENS: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub struct LearnOptions {
+    /// How often each example is learnt from; at least twice.
+    pub epochs: usize,
+    pub rank: usize,
+    pub learning_rate: f64,
+    pub seed: u64,
+    /// Whether an adapter that is in the folder may be replaced.
+    pub overwrite: bool,
+}
+
+impl Default for LearnOptions {
+    fn default() -> Self {
+        Self { epochs: 3, rank: 16, learning_rate: 5e-4, seed: 0, overwrite: false }
+    }
+}
+
+/// What [`learn`] reports as it goes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress {
+    Planned { steps: usize, tokens: usize, set_aside: usize, memory_bytes: usize },
+    Stepped { tokens: usize, loss: f32 },
+}
+
+/// F1 on the examples that were set aside.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Learnt {
+    /// The base model's, with a few of the other examples in its prompt.
+    pub f1_before: f64,
+    /// The adapter's, an epoch before the end, when it had not yet seen them.
+    pub f1_after: f64,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LearnError {
+    /// `index` counts from zero.
+    #[error("example {}: {cause}", index + 1)]
+    Example { index: usize, cause: String },
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Trains an adapter for `base`, and writes it to `folder`, which [`load_model`](crate::load_model) then takes.
+pub fn learn(
+    base: &str,
+    schema: &Schema,
+    examples: &[Example],
+    folder: &Path,
+    options: &LearnOptions,
+    model: &ModelOptions,
+    report: impl FnMut(Progress),
+) -> Result<Learnt, LearnError> {
+    let outcome = Course { base, schema, examples, options, model }.run(folder, report);
+    outcome.map_err(|error| error.downcast().unwrap_or_else(|error| LearnError::Other(format!("{error:#}"))))
+}
+
+struct Course<'a> {
+    base: &'a str,
+    schema: &'a Schema,
+    examples: &'a [Example],
+    options: &'a LearnOptions,
+    model: &'a ModelOptions,
+}
+
+impl Course<'_> {
+    fn run(&self, folder: &Path, mut report: impl FnMut(Progress)) -> Result<Learnt> {
+        let (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, count) =
+            (*self.options, self.examples.len());
+        ensure!(
+            count >= MIN_EXAMPLES,
+            "training needs at least {MIN_EXAMPLES} examples, and has {count}; fifty work well"
+        );
+        ensure!(
+            (2..=1000).contains(&epochs) && (1..=256).contains(&rank),
+            "the epochs must be from 2 to 1000, and the rank from 1 to 256"
+        );
+        ensure!(learning_rate > 0.0 && learning_rate <= 1.0, "the learning rate must be above 0 and at most 1");
+        ensure!(
+            !Adapter::is_in(self.base.as_ref()),
+            "{} is an adapter; train its base model on all the examples",
+            self.base
+        );
+        let destination = Destination::check(folder, overwrite)?;
+        let lessons = self.lessons(&load::load_prompter(self.base, self.model)?)?;
+        let (config, weights) = load::load_weights(self.base, self.model)?;
+        let manifest = Manifest::new(self.lasting_name()?, load::model_identity(self.base, self.model)?, self.schema);
+
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut shuffled = |mut indices: Vec<usize>| {
+            random.shuffle(&mut indices);
+            indices
+        };
+        let order = shuffled((0..count).collect());
+        let (set_aside, others) = order.split_at((count / 5).min(MAX_SET_ASIDE));
+        // Those set aside catch up in the last epoch, so that all are learnt from equally and no step is wasted.
+        let mut schedule: Vec<_> = (1..epochs).flat_map(|_| shuffled(others.to_vec())).collect();
+        let scored_at = schedule.len();
+        schedule.extend(shuffled([others, &set_aside.repeat(epochs)].concat()));
+        let (steps, tokens) = (schedule.len(), schedule.iter().map(|&index| lessons[index].tokens.len()).sum());
+        report(Progress::Planned {
+            steps,
+            tokens,
+            set_aside: set_aside.len(),
+            memory_bytes: Trainer::memory(&config, rank, &lessons),
+        });
+
+        let mut room = config.context / 2;
+        let fits = |&&index: &&usize| room.checked_sub(lessons[index].tokens.len()).map(|left| room = left).is_some();
+        let shown: Vec<_> =
+            others.iter().filter(fits).take(SHOWN_BEFORE).map(|&index| self.examples[index].clone()).collect();
+        let mut learnt = Learnt { f1_before: self.f1(self.base, &shown, set_aside)?, f1_after: 0.0 };
+
+        let kernels = self.model.device.0.is_none().then(|| Cpu::new(self.model.kernel, self.model.threads));
+        let device = self.model.device.0.clone().unwrap_or(candle_core::Device::Cpu);
+        let mut trainer = Trainer::new(config, &weights, &device, kernels, rank, seed)?;
+        for (step, &index) in schedule.iter().enumerate() {
+            if step == scored_at {
+                let draft = destination.draft(&manifest, &trainer.factors())?;
+                learnt.f1_after = self.f1(&draft.path().to_string_lossy(), &[], set_aside)?;
+            }
+            let share = ((step + 1) as f64 / WARM_UP_STEPS as f64).min(1.0) * (1.0 - step as f64 / steps as f64);
+            let loss = trainer.step(&lessons[index], share * learning_rate)?;
+            report(Progress::Stepped { tokens: lessons[index].tokens.len(), loss });
+        }
+        destination.replace_with(destination.draft(&manifest, &trainer.factors())?)?;
+        Ok(learnt)
+    }
+
+    /// The base model's name, such that it holds from any folder and for other tools.
+    fn lasting_name(&self) -> Result<String> {
+        Ok(match CatalogueEntry::find(self.base) {
+            Some(entry) => entry.repository,
+            None if self.base != load::tiny::NAME && Path::new(self.base).exists() => {
+                std::path::absolute(self.base)?.to_string_lossy().into_owned()
+            }
+            None => self.base.to_owned(),
+        })
+    }
+
+    /// Each example as the very turns that a task would make of it.
+    fn lessons(&self, prompter: &Prompter) -> Result<Vec<Lesson>> {
+        let (opening, vocabulary) = (specialist::opening(), prompter.token_environment());
+        let lesson = |(index, example): (usize, &Example)| {
+            let bad = |cause| LearnError::Example { index, cause };
+            self.schema
+                .validate(&example.gold)
+                .map_err(|rejection| bad(format!("its value is not valid: {rejection}")))?;
+            ensure!(!example.text.trim().is_empty(), bad("its text is empty".into()));
+            let turns = Task::new(self.schema.clone(), std::slice::from_ref(example), Options::default())?.prompt("");
+            let [.., document, reply, _] = &turns[..] else { unreachable!("an example is two turns") };
+            let mut tokens = prompter.encode_with(opening.iter().chain([document]), &Passages::new())?;
+            let prompt_length = tokens.len();
+            tokens.extend(vocabulary.tokenize(&reply.content).into_iter().chain([vocabulary.eos_token()]));
+            let most = MAX_LESSON_TOKENS.min(prompter.context());
+            ensure!(
+                tokens.len() <= most,
+                bad(format!("it has {} tokens, and training takes at most {most}", tokens.len()))
+            );
+            Ok(Lesson { tokens, prompt_length })
+        };
+        self.examples.iter().enumerate().map(lesson).collect()
+    }
+
+    fn f1(&self, model: &str, shown: &[Example], scored: &[usize]) -> Result<f64> {
+        // Nothing of a half-trained adapter or of the examples is worth keeping on disk.
+        let generator = load::load_model(model, &ModelOptions { disk_cache: None, ..self.model.clone() })?;
+        let mut extractor = Extractor::new(generator, Task::new(self.schema.clone(), shown, Options::default())?);
+        let (examples, mut score) = (scored.iter().map(|&index| &self.examples[index]), Score::default());
+        for (example, outcome) in examples.clone().zip(extractor.extract_all(examples.map(|example| &example.text))) {
+            score.add(&example.gold, &outcome.map(|found| found.value).unwrap_or_default(), &Default::default());
+        }
+        Ok(score.total().f1())
+    }
+}
+
+/// Fails if `model` is an adapter that was trained for another schema. Otherwise each document would.
+pub fn check_adapter(model: &str, schema: &Schema) -> Result<(), crate::LoadError> {
+    let folder = Some(Path::new(model)).filter(|folder| Adapter::is_in(folder));
+    let checked = folder.map_or(Ok(()), |folder| Adapter::open(folder)?.manifest.check(schema));
+    checked.map_err(|error| crate::LoadError { model: model.to_owned(), cause: format!("{error:#}") })
+}

@@ -1,0 +1,120 @@
+//! The tensor backend, with a trainable low-rank term beside each frozen projection.
+
+use super::frozen::Frozen;
+use super::tensors::gradients::node;
+use super::{Attention, Backend, Place, Tensors, Weights, try_map};
+use crate::kernels::{Activation, Cpu};
+use crate::lm::{Feed, Logits, Wanted};
+use anyhow::Result;
+use candle_core::{DType, Tensor, Var};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// For each projection by name, `[a, b]`: its weights grow by `b × a`.
+pub type Factors<T> = BTreeMap<String, [T; 2]>;
+
+pub struct Adapting {
+    pub tensors: Tensors,
+    pub kernels: Option<Arc<Cpu>>,
+    pub factors: Factors<Var>,
+}
+
+#[derive(Clone)]
+pub struct Adapted {
+    frozen: Arc<Frozen>,
+    factors: Option<[Var; 2]>,
+}
+
+impl Adapted {
+    /// One node, since candle's own product would also work out the gradient of the frozen weights.
+    pub fn times(&self, rows: &Tensor) -> candle_core::Result<Tensor> {
+        let (frozen, plain) = (Arc::clone(&self.frozen), rows.detach());
+        let product = frozen.forward(&plain)?;
+        let Some([a, b]) = &self.factors else {
+            return node([rows; 3], product, move |_, _, gradient| Ok([Some(frozen.backward(gradient)?), None, None]));
+        };
+        // The factors stay in single precision, or small steps would be rounded away.
+        let like_rows = move |factor: &Tensor| factor.detach().to_dtype(plain.dtype());
+        let narrow = rows.detach().matmul(&like_rows(a)?.t()?)?;
+        node([rows, a, b], (product + narrow.matmul(&like_rows(b)?.t()?)?)?, move |[rows, a, b], _, gradient| {
+            let narrow_gradient = gradient.matmul(&like_rows(b)?)?;
+            let of_rows = (frozen.backward(gradient)? + narrow_gradient.matmul(&like_rows(a)?)?)?;
+            let [of_a, of_b] = [narrow_gradient.t()?.matmul(rows)?, gradient.t()?.matmul(&narrow)?];
+            Ok([Some(of_rows), Some(of_a.to_dtype(DType::F32)?), Some(of_b.to_dtype(DType::F32)?)])
+        })
+    }
+}
+
+impl Backend for Adapting {
+    type Rows = Tensor;
+    type Matrix = Adapted;
+    type State = <Tensors as Backend>::State;
+    type Plan = <Tensors as Backend>::Plan;
+
+    fn matrix(&self, weights: &Weights, name: &str) -> Result<Adapted> {
+        let frozen = Frozen::new(&self.tensors, self.kernels.as_ref(), weights, name)?;
+        Ok(Adapted { frozen: Arc::new(frozen), factors: self.factors.get(name).cloned() })
+    }
+
+    fn embed(&self, table: &Adapted, tokens: &[u32], scale: f32) -> Result<Tensor> {
+        Ok((table.frozen.look_up(tokens)? * f64::from(scale))?)
+    }
+
+    fn project<const N: usize>(&self, rows: &Tensor, matrices: [&Adapted; N]) -> Result<[Tensor; N]> {
+        try_map(matrices, |matrix| Ok(matrix.times(rows)?))
+    }
+
+    fn logits(&self, rows: &Tensor, table: &Adapted, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+        self.tensors.fetch(&table.times(rows)?, wanted)
+    }
+
+    fn rows(&self, values: Vec<f32>, width: usize) -> Result<Tensor> {
+        self.tensors.rows(values, width)
+    }
+
+    fn select(&self, rows: &Tensor, indices: &[usize]) -> Result<Tensor> {
+        self.tensors.select(rows, indices)
+    }
+
+    fn norm(&self, rows: &Tensor, gains: &Tensor, epsilon: f32) -> Result<Tensor> {
+        self.tensors.norm(rows, gains, epsilon)
+    }
+
+    fn add(&self, sums: Tensor, terms: &Tensor) -> Result<Tensor> {
+        self.tensors.add(sums, terms)
+    }
+
+    fn gate(&self, gates: Tensor, values: &Tensor, activation: Activation) -> Result<Tensor> {
+        self.tensors.gate(gates, values, activation)
+    }
+
+    fn reserve(&self, feeds: &mut [Feed<Self::State>]) -> Result<()> {
+        self.tensors.reserve(feeds)
+    }
+
+    fn plan(&self, feeds: &[Feed<Self::State>], places: &[Place], attention: &Attention) -> Result<Self::Plan> {
+        self.tensors.plan(feeds, places, attention)
+    }
+
+    fn remember(
+        &self,
+        layer: usize,
+        feeds: &mut [Feed<Self::State>],
+        plan: &Self::Plan,
+        rows: [&Tensor; 2],
+    ) -> Result<()> {
+        self.tensors.remember(layer, feeds, plan, rows)
+    }
+
+    fn attend(&self, layer: usize, feeds: &[Feed<Self::State>], plan: &Self::Plan, queries: &Tensor) -> Result<Tensor> {
+        self.tensors.attend(layer, feeds, plan, queries)
+    }
+
+    fn pass_cost_in_rows(&self) -> f32 {
+        self.tensors.pass_cost_in_rows()
+    }
+
+    fn rows_per_pass(&self) -> usize {
+        self.tensors.rows_per_pass()
+    }
+}

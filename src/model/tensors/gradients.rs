@@ -1,0 +1,123 @@
+//! Backward passes for candle's fused operations, which have none.
+//!
+//! Built from small operations instead, they would take most of training's time and memory.
+
+use candle_core::backend::BackendStorage;
+use candle_core::{CpuStorage, CudaStorage, CustomOp3, D, Layout, MetalStorage, Result, Shape, Storage, Tensor};
+use candle_nn::{ops, rotary_emb};
+use std::sync::Mutex;
+
+type Gradients = [Option<Tensor>; 3];
+
+/// A node of the graph whose output is known already.
+struct Known<F> {
+    output: Mutex<Option<Tensor>>,
+    backward: F,
+}
+
+impl<F> Known<F> {
+    fn take<S: BackendStorage>(&self, on_device: impl Fn(&Storage) -> Option<&S>) -> Result<(S, Shape)> {
+        let output = self.output.lock().unwrap().take().expect("a node is computed once");
+        let (storage, layout) = output.storage_and_layout();
+        assert!(layout.is_contiguous() && layout.start_offset() == 0, "an operation's output is a tensor of its own");
+        Ok((on_device(&storage).expect("it lies with its inputs").try_clone(layout)?, layout.shape().clone()))
+    }
+}
+
+impl<F: Fn([&Tensor; 3], &Tensor, &Tensor) -> Result<Gradients>> CustomOp3 for Known<F> {
+    fn name(&self) -> &'static str {
+        "known"
+    }
+
+    fn cpu_fwd(
+        &self,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
+        self.take(|storage| if let Storage::Cpu(storage) = storage { Some(storage) } else { None })
+    }
+
+    fn cuda_fwd(
+        &self,
+        _: &CudaStorage,
+        _: &Layout,
+        _: &CudaStorage,
+        _: &Layout,
+        _: &CudaStorage,
+        _: &Layout,
+    ) -> Result<(CudaStorage, Shape)> {
+        self.take(|storage| if let Storage::Cuda(storage) = storage { Some(storage) } else { None })
+    }
+
+    fn metal_fwd(
+        &self,
+        _: &MetalStorage,
+        _: &Layout,
+        _: &MetalStorage,
+        _: &Layout,
+        _: &MetalStorage,
+        _: &Layout,
+    ) -> Result<(MetalStorage, Shape)> {
+        self.take(|storage| if let Storage::Metal(storage) = storage { Some(storage) } else { None })
+    }
+
+    fn bwd(
+        &self,
+        a: &Tensor,
+        b: &Tensor,
+        c: &Tensor,
+        output: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+        Ok((self.backward)([&a.detach(), &b.detach(), &c.detach()], &output.detach(), &gradient.contiguous()?)?.into())
+    }
+}
+
+/// Puts an output into the graph. `backward` is given the inputs, the output and its gradient.
+pub fn node(
+    [a, b, c]: [&Tensor; 3],
+    output: Tensor,
+    backward: impl Fn([&Tensor; 3], &Tensor, &Tensor) -> Result<Gradients> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    match a.track_op() || b.track_op() || c.track_op() {
+        true => a.apply_op3(b, c, Known { output: Mutex::new(Some(output)), backward }),
+        false => Ok(output),
+    }
+}
+
+/// For each row, the sum of the products of two tensors.
+fn row_dots(one: &Tensor, other: &Tensor) -> Result<Tensor> {
+    (one * other)?.sum_keepdim(D::Minus1)
+}
+
+pub fn softmax(scores: &Tensor) -> Result<Tensor> {
+    node([scores; 3], ops::softmax_last_dim(&scores.detach())?, |_, weights, gradient| {
+        Ok([Some((gradient.broadcast_sub(&row_dots(gradient, weights)?)? * weights)?), None, None])
+    })
+}
+
+/// The gains are frozen.
+pub fn rms_norm(rows: &Tensor, gains: &Tensor, epsilon: f32) -> Result<Tensor> {
+    node([rows, gains, gains], ops::rms_norm(&rows.detach(), gains, epsilon)?, move |[rows, gains, _], _, gradient| {
+        let width = gains.elem_count() as f64;
+        let mean_square = row_dots(rows, rows)?.affine(1.0 / width, epsilon.into())?;
+        let gradient = gradient.broadcast_mul(gains)?;
+        let along = (row_dots(&gradient, rows)? / (&mean_square * width)?)?;
+        Ok([Some((gradient - rows.broadcast_mul(&along)?)?.broadcast_div(&mean_square.sqrt()?)?), None, None])
+    })
+}
+
+/// The gradient of a rotation is the gradient rotated back.
+pub fn rotate(heads: &Tensor, cosines: &Tensor, sines: &Tensor) -> Result<Tensor> {
+    node(
+        [heads, cosines, sines],
+        rotary_emb::rope_thd(&heads.detach(), cosines, sines)?,
+        |[_, cosines, sines], _, gradient| {
+            Ok([Some(rotary_emb::rope_thd(gradient, cosines, &sines.neg()?)?), None, None])
+        },
+    )
+}
