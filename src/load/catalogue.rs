@@ -21,7 +21,7 @@ pub struct CatalogueEntry {
 }
 
 impl CatalogueEntry {
-    pub const DEFAULT: &str = "smollm2-1.7b";
+    pub const DEFAULT: &str = "smollm3-3b";
 
     pub fn all() -> Vec<Self> {
         let entries: Vec<Self> =
