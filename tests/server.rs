@@ -289,9 +289,12 @@ fn a_clients_messages_stay_off_the_disk() {
         json!([{"role": "system", "content": "The safe's code is 1234."}, {"role": "user", "content": "Hi"}]);
     let prose = client.chat(json!({"messages": messages, "max_tokens": 2})).1;
     let flag = client.chat(json!({"messages": messages, "response_format": formatted(json!({"type": "boolean"}))})).0;
+    let messages = json!([{"role": "system", "content": "word ".repeat(1 << 20)}, messages[1]]);
+    let overlong = client.chat(json!({"messages": messages})).1;
     server.kill().unwrap();
     server.wait().unwrap();
     assert_eq!((&prose["choices"][0]["finish_reason"], flag, files()), (&json!("length"), 200, before));
+    assert_eq!(overlong["error"]["code"], "context_length_exceeded");
     folder.run(&["extract", "-m", "model.gguf", "-s", binary::FLAG, "--text", "Fire!"]);
     assert!(files() > before, "the command does keep its opening");
 }

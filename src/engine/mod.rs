@@ -93,6 +93,12 @@ impl<M: LanguageModel> Engine<M> {
     /// Returns how many positions the prompt takes beyond its opening.
     fn tokenise(&mut self, queued: &mut Queued) -> Result<usize, Finish> {
         let (request, context) = (&queued.request, self.settings.context);
+        let most_bytes = context.saturating_mul(self.prompter.longest_token());
+        if request.opening.iter().map(|message| message.content.len()).sum::<usize>() > most_bytes {
+            return Err(Finish::TooLong(format!(
+                "the instructions and examples alone overfill the context of {context}"
+            )));
+        }
         if self.opening.as_ref().is_none_or(|opening| opening.messages != request.opening) {
             self.opening =
                 Some(Opening::new(Arc::clone(&request.opening), request.is_private, &self.prompter).map_err(failed)?);
@@ -105,7 +111,7 @@ impl<M: LanguageModel> Engine<M> {
             ))
         };
         let bytes: usize = request.turns.iter().map(|turn| turn.content.len()).sum();
-        if bytes > context.saturating_mul(self.prompter.longest_token()) {
+        if bytes > most_bytes {
             return Err(too_long(format!("at least {}", bytes / self.prompter.longest_token())));
         }
         if queued.prompt.is_none() {
