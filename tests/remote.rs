@@ -263,3 +263,37 @@ fn a_dry_run_shows_every_piece_and_sends_nothing() {
     }
     assert!(mock.bodies().is_empty());
 }
+
+/// The tiny model writes noise, so only the server's own grammar can make a reply valid.
+#[test]
+#[ignore = "needs llama-server on the path"]
+fn llama_server_follows_the_schema_and_reports_its_limits() {
+    let model = formwork::internals::tiny_gguf(candle_core::quantized::GgmlDType::F32, &[]).unwrap();
+    let folder = Folder::with(&[("tiny.gguf", &model)]);
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let flags = format!("-m tiny.gguf --host 127.0.0.1 --port {} -t 1 -c 1024 -np 1 --api-key {KEY}", address.port());
+    let mut command = std::process::Command::new("llama-server");
+    let mut server = command.args(flags.split(' ')).arg("--log-disable").current_dir(folder.path("")).spawn().unwrap();
+    let extract = |fields: &str, text: &str, options: Options| {
+        let patient = (0..300).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(100));
+            Remote::connect(&format!("http://{address}"), Some(KEY)).ok()
+        });
+        let task = Task::new(Schema::from_field_list(fields).unwrap(), &[], options).unwrap();
+        patient.map(|remote| Extractor::new(remote, task).extract(text))
+    };
+    let long = "Nothing happened today.\n".repeat(100);
+    let outcomes = [
+        extract("urgent bool, size S|M|L", "Fire!", Options::default()),
+        extract(FLAG, &long, Options::default()),
+        extract(FLAG, &long, Options { grounded: false, ..Options::default() }),
+        extract(FLAG, "Fire!", Options { max_reply_tokens: Some(2), ..Options::default() }),
+    ];
+    server.kill().unwrap();
+    server.wait().unwrap();
+    let [short, split, unsplit, cut] = outcomes.map(|outcome| outcome.expect("the server came up"));
+    assert_eq!(short.unwrap().attempts, 1);
+    assert!(split.map_or_else(|failure| failure.usage, |found| found.usage).prompt_tokens > 1024);
+    assert_eq!(unsplit.unwrap_err().reason, Reason::BadInput);
+    assert_eq!(cut.unwrap_err().kind, Some(Kind::Truncated));
+}
