@@ -1,8 +1,8 @@
 """Runs formwork over JSONL files on a Ray cluster, with one long-lived process for each worker.
 
-    python ray_data.py IN OUT --workers 8 --cpus 16 --schema invoice --model smollm2-1.7b
+    python ray_data.py IN OUT.jsonl --workers 8 --cpus 16 --schema invoice --model smollm2-1.7b
 
-Every node needs `formwork` on its path, and must see IN and OUT. A row has an "id" and a "text".
+Every node needs `formwork` on its path, and must see IN. A row has an "id" and a "text".
 Other options go to `formwork extract`. Ray hands out the partitions, and runs a lost worker's again.
 """
 
@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import ray
-from ray.data.datasource import BlockBasedFileDatasink, SaveMode
 
 
 def rows(file: dict[str, bytes]) -> list[dict[str, bytes]]:
@@ -44,17 +43,10 @@ class Formwork:
         return {"line": results}
 
 
-class Lines(BlockBasedFileDatasink):
-    """A partition's file has a fixed name, so a second run of it replaces the first."""
-
-    def write_block_to_file(self, block: Any, file: Any) -> None:
-        file.write(b"".join(block.to_arrow()["line"].to_pylist()))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
     parser.add_argument("source")
-    parser.add_argument("target")
+    parser.add_argument("target", type=argparse.FileType("xb"))
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--cpus", type=int, required=True, help="for each worker")
     parser.add_argument("--rows", type=int, default=256, help="in a partition; it should fill the batch many times")
@@ -70,7 +62,9 @@ def main() -> None:
         num_cpus=own.cpus,
         batch_size=None,
     )
-    results.write_datasink(Lines(own.target, file_format="jsonl", mode=SaveMode.ERROR), ray_remote_args={"num_cpus": 0})
+    for partition in results.iter_batches(batch_size=None):
+        own.target.writelines(partition["line"])
+        own.target.flush()
 
 
 if __name__ == "__main__":

@@ -134,8 +134,8 @@ fn tool_choice_says_what_the_model_may_do() {
         {"type": "function", "function": {"name": "ping"}},
     ]);
     let (save, ping) = (r#"{"name": "save", "arguments": {"age": 36}}"#, r#"{"name": "ping", "arguments": {}}"#);
-    let words = r#"{"name": "no tool", "arguments": {"answer": "Noted."}}"#;
-    let script = ScriptedGenerator::new([words, words, ping, ping, save, "Hello."]);
+    let words = r#"{"name": "final answer", "arguments": {"answer": "Noted."}}"#;
+    let script = ScriptedGenerator::new([words, words, ping, ping, save, "Hello.", words]);
     let client = serve(script.clone(), None);
     let choose = |choice: Value| client.chat(json!({"tools": tools, "tool_choice": choice})).1["choices"][0].take();
     assert_eq!(choose("auto".into())["message"], json!({"role": "assistant", "content": "Noted."}));
@@ -151,6 +151,8 @@ fn tool_choice_says_what_the_model_may_do() {
     assert_eq!(last["choices"][0]["message"]["content"], "Hello.");
     let shown: Vec<_> = script.calls()[5].messages.iter().map(|message| message.content.clone()).collect();
     assert_eq!(shown, ["Ada is 36.", save, "The tool returned:\ndone"]);
+    client.chat(json!({"tools": tools, "messages": messages}));
+    assert!(script.calls()[6].messages[3].content.contains(r#"Use "final answer""#));
 }
 
 #[test]

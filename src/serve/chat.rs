@@ -120,7 +120,8 @@ impl Chat {
             return Err(ApiError::invalid(None, "must be a JSON object"));
         };
         let mut parameters = Parameters(members);
-        let (mut system, mut turns) = messages(&parameters.value("messages"))?;
+        let given = parameters.value("messages");
+        let (mut system, mut turns) = messages(&given)?;
         // Instructions with nothing after them are the request.
         let last = turns.pop().unwrap_or_else(|| Message::new(Role::User, std::mem::take(&mut system)));
         require(last.role == Role::User, "messages", "the last may not be the assistant's")?;
@@ -128,7 +129,7 @@ impl Chat {
         require(is_text, "messages", "the last is empty, or is binary data")?;
         let [response_format, tools, tool_choice] =
             ["response_format", "tools", "tool_choice"].map(|name| parameters.value(name));
-        let chat = Self {
+        let mut chat = Self {
             system,
             turns,
             last: last.content,
@@ -139,6 +140,9 @@ impl Chat {
             streams_usage: parameters.take::<StreamOptions>("stream_options")?.unwrap_or_default().include_usage,
         };
         parameters.refuse_the_rest()?;
+        if given.as_array().and_then(|given| given.last()).is_some_and(|last| last["role"] == "tool") {
+            chat.last.extend(chat.format.as_ref().and_then(Format::advice_after_a_call));
+        }
         match &chat.format {
             Some(_) if !chat.stops.is_empty() => {
                 Err(ApiError::unsupported("stop", "would cut a structured answer short"))

@@ -26,7 +26,7 @@ enum Content {
 }
 
 /// The name by which the model chooses to call no tool. No client's tool can have it, as it has a space.
-const NO_TOOL: &str = "no tool";
+const NO_TOOL: &str = "final answer";
 
 impl Format {
     pub fn parse(response_format: &Value, tools: &Value, choice: &Value) -> Result<Option<Self>, ApiError> {
@@ -67,7 +67,7 @@ impl Format {
         let content = self.content.as_ref().map(|content| match content {
             Content::Json(schema) => compile(schema),
             Content::Prose => Schema::new(json!({
-                "description": "Answer the user in words, if no tool is needed.",
+                "description": "Tell the user the answer, once you know it.",
                 "type": "object", "properties": {"answer": {"type": "string", "x-source": "inferred"}}, "required": ["answer"],
             })),
         });
@@ -81,6 +81,12 @@ impl Format {
                 )?
             }
         })
+    }
+
+    /// Without it, a small model calls the same tool for ever.
+    pub fn advice_after_a_call(&self) -> Option<String> {
+        let may_choose = self.content.is_some() && !self.tools.is_empty();
+        may_choose.then(|| format!("\n\nUse {NO_TOOL:?} to tell me, unless you need another tool."))
     }
 
     /// The tool that an answer calls, if any, and its arguments or else its content.
