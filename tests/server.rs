@@ -134,7 +134,7 @@ fn tool_choice_says_what_the_model_may_do() {
         {"type": "function", "function": {"name": "ping"}},
     ]);
     let (save, ping) = (r#"{"name": "save", "arguments": {"age": 36}}"#, r#"{"name": "ping", "arguments": {}}"#);
-    let words = r#"{"name": "final answer", "arguments": {"answer": "Noted."}}"#;
+    let words = r#"{"name": "chat reply", "arguments": {"answer": "Noted."}}"#;
     let script = ScriptedGenerator::new([words, words, ping, ping, save, "Hello.", words]);
     let client = serve(script.clone(), None);
     let choose = |choice: Value| client.chat(json!({"tools": tools, "tool_choice": choice})).1["choices"][0].take();
@@ -152,7 +152,7 @@ fn tool_choice_says_what_the_model_may_do() {
     let shown: Vec<_> = script.calls()[5].messages.iter().map(|message| message.content.clone()).collect();
     assert_eq!(shown, ["Ada is 36.", save, "The tool returned:\ndone"]);
     client.chat(json!({"tools": tools, "messages": messages}));
-    assert!(script.calls()[6].messages[3].content.contains(r#"Use "final answer""#));
+    assert!(script.calls()[6].messages[3].content.contains(r#"Use "chat reply""#));
 }
 
 #[test]

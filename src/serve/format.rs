@@ -26,7 +26,7 @@ enum Content {
 }
 
 /// The name by which the model chooses to call no tool. No client's tool can have it, as it has a space.
-const NO_TOOL: &str = "final answer";
+const NO_TOOL: &str = "chat reply";
 
 impl Format {
     pub fn parse(response_format: &Value, tools: &Value, choice: &Value) -> Result<Option<Self>, ApiError> {
@@ -67,7 +67,7 @@ impl Format {
         let content = self.content.as_ref().map(|content| match content {
             Content::Json(schema) => compile(schema),
             Content::Prose => Schema::new(json!({
-                "description": "Tell the user the answer, once you know it.",
+                "description": "Answer a greeting, a general question, or anything else.",
                 "type": "object", "properties": {"answer": {"type": "string", "x-source": "inferred"}}, "required": ["answer"],
             })),
         });
