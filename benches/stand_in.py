@@ -13,7 +13,7 @@ import transformers  # type: ignore[import-not-found, unused-ignore]
 from safetensors.torch import save_file  # type: ignore[import-not-found, unused-ignore]
 
 LEARNING_LAYERS = 2
-STEPS = 500
+STEPS = 800
 DOCUMENTS_PER_STEP = 24
 NOISE = 0.02
 
