@@ -10,6 +10,7 @@ use std::collections::{HashMap, HashSet};
 const OFF_A_LINE: f32 = 3.0;
 const OFF_A_DATE: f32 = 5.0;
 const INSIDE_A_CODE: f32 = 2.0;
+const BEFORE_AN_INCH_MARK: f32 = 5.0;
 const MOST_FOR_LENGTH: f32 = 3.0;
 const MOST_FOR_A_LINE: f32 = 1.5;
 /// Lengths are taken to vary at least this much, as logarithms.
@@ -102,7 +103,15 @@ impl Likeness {
         let ahead = lines.iter().skip(last + 1).take(if closed { 0 } else { LINES_AHEAD });
         let (_, to_gain) =
             ahead.fold((0.0, 0.0), |(sum, best): (f32, f32), (_, votes)| (sum + votes, best.max(sum + votes)));
-        let ending = if closed { cost(passage.end, self.ending_lines) } else { 0.0 };
+        // A model that copies 27" without an escape has ended its string by mistake.
+        let (before, after) = document.text.split_at(passage.span.end);
+        let slips = after.starts_with('"')
+            && before.rsplit('\n').next().unwrap_or_default().matches('"').count().is_multiple_of(2);
+        let ending = if closed {
+            cost(passage.end, self.ending_lines) + if slips { BEFORE_AN_INCH_MARK } else { 0.0 }
+        } else {
+            0.0
+        };
         covered + to_gain - cost(passage.start, self.starting_lines) - ending - self.oddness(passage.span.len(), closed)
     }
 
