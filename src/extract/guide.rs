@@ -151,8 +151,10 @@ impl Guide {
         };
         let is_decided = passages.is_empty() || written.len() >= TELLING_BYTES;
         if !shape.is_copied() {
+            // Without examples, it may as well be a summary, or a code that the text implies.
+            let doubt = if habit.has_examples() { -UNSTATED } else { -UNSTATED / 2.0 };
             let suspect = passages.is_empty() && habit.is_always_stated();
-            return Rating { favour: 0.0, doubt: if suspect { -UNSTATED } else { 0.0 }, is_decided };
+            return Rating { favour: 0.0, doubt: if suspect { doubt } else { 0.0 }, is_decided };
         }
         let reuse = |passage: &Passage| if self.is_claimed(&passage.span) { REUSED } else { 0.0 };
         let favour =
@@ -176,20 +178,25 @@ impl Guide {
             Ok(number) if closed => !self.document.places(&number).is_empty(),
             _ => self.document.figures().any(begins),
         };
-        let (copied, suspect) = (self.form.shapes[id].is_copied(), self.form.habits[id].is_always_stated());
-        Rating {
-            favour: if stated {
-                0.0
-            } else if copied {
-                FORBIDDEN
-            } else if self.form.habits[id].is_surely_stated() {
-                -UNSTATED
-            } else {
-                0.0
-            },
-            doubt: if suspect && !stated { -UNSTATED } else { 0.0 },
-            is_decided: !stated,
-        }
+        // A model that copies 1,234 has ended its number by mistake, since JSON takes that comma for its own.
+        let is_first_group_of = |figure: &bigdecimal::BigDecimal| {
+            let whole = figure.with_scale(0).to_plain_string();
+            whole.strip_prefix(&*written).is_some_and(|rest| !rest.is_empty() && rest.len().is_multiple_of(3))
+        };
+        let habit = &self.form.habits[id];
+        let favour = match () {
+            _ if stated => 0.0,
+            _ if self.form.shapes[id].is_copied() => FORBIDDEN,
+            _ if closed
+                && self.document.text.contains(&format!("{written},"))
+                && self.document.figures().any(is_first_group_of) =>
+            {
+                -2.0 * UNSTATED
+            }
+            _ if habit.is_surely_stated() => -UNSTATED,
+            _ => 0.0,
+        };
+        Rating { favour, doubt: if habit.is_always_stated() && !stated { -UNSTATED } else { 0.0 }, is_decided: !stated }
     }
 
     /// The venture that a value here would be, if the reply could do without it.
@@ -270,5 +277,31 @@ impl generate::Guide for Guide {
 
     fn fork(&self) -> Box<dyn generate::Guide> {
         Box::new(self.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Arc, Document, Guide};
+    use crate::extract::form::Extent;
+    use crate::generate::Guide as _;
+    use crate::{Options, Schema, Task};
+    use serde_json::{Value, json};
+
+    #[test]
+    fn a_value_does_not_end_where_the_document_only_has_the_same_mark() {
+        let guide = |schema: Value, text: &str, written: &str| {
+            let task =
+                Task::new(Schema::new(json!({"type": "array", "items": schema})).unwrap(), &[], Options::default());
+            let mut guide = Guide::new(task.unwrap().form(Extent::Whole), Arc::new(Document::new(text.into())));
+            guide.read(written.as_bytes());
+            guide
+        };
+        let mut number = guide(json!({"type": "number"}), "Total 1,234.50", "[1");
+        assert!(number.lean(b",").favour < number.lean(b"2").favour - 5.0);
+        let copied = json!({"type": "string", "x-source": "copied"});
+        let mut string = guide(copied.clone(), r#"The 27" screens marked "spare""#, r#"["The 27"#);
+        assert!(string.lean(b"\"").favour < string.lean(b"\\\"").favour - 4.0);
+        assert_eq!(guide(copied, r#"Marked "spare" today"#, r#"["spare"#).lean(b"\"").favour, 0.0);
     }
 }

@@ -129,12 +129,16 @@ impl Habit {
         }
     }
 
+    pub fn has_examples(&self) -> bool {
+        self.filled + self.empty > 0
+    }
+
     /// What to add to the log-odds of a value against null. A model fills a field about as often
     /// as the examples before it did, whatever the document says, and this takes part of that back.
     pub fn eagerness(&self, support: Support) -> f32 {
         let own = match support {
             Support::Text if self.is_always_stated() && !self.in_piece => IN_THE_TEXT,
-            Support::None if self.filled + self.empty == 0 => UNSUPPORTED_AND_UNSHOWN,
+            Support::None if !self.has_examples() => UNSUPPORTED_AND_UNSHOWN,
             Support::None => UNSUPPORTED,
             _ => 0.0,
         };
