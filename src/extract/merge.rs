@@ -28,6 +28,8 @@ pub struct Piece {
     pub answer: Answer,
 }
 
+type Evidence<'a> = Vec<(Path, &'a Span)>;
+
 /// A part of one piece's value.
 #[derive(Clone)]
 struct Part<'a> {
@@ -60,7 +62,7 @@ impl<'a> Part<'a> {
         entries.iter().filter_map(|(path, entry)| Some((Path::default().adopt(path, &self.path)?, entry)))
     }
 
-    fn evidence(&self) -> Vec<(Path, &'a Span)> {
+    fn evidence(&self) -> Evidence<'a> {
         self.own(&self.piece.answer.evidence).collect()
     }
 
@@ -192,7 +194,7 @@ fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part
         list.unique || (items.iter().flatten().all(|item| item.value.is_string()) && !items.iter().any(repeats));
     let (mut rows, mut by_value) = (Vec::<Vec<Part>>::new(), HashMap::new());
     let longest_lead = lists.iter().map(|list| list.piece.excerpt.lead).max().unwrap_or(0);
-    let mut within_reach: Vec<(usize, Part, Vec<(Path, &Span)>)> = Vec::new();
+    let mut within_reach: Vec<(usize, Part, Evidence)> = Vec::new();
     for (items, Part { piece, .. }) in items.into_iter().zip(lists) {
         let mut shared: Vec<_> = within_reach
             .drain(..)

@@ -40,7 +40,6 @@ impl Tensors {
     }
 
     /// Slower, but gradients flow through every operation.
-
     pub fn differentiable(self) -> Self {
         Self { differentiable: true, ..self }
     }
