@@ -55,6 +55,11 @@ fn an_address_must_be_in_the_document_whole() {
         ("uri", "See example.org/shop", "https://example.org", Stated),
         ("uri", "See example.org/shop-front", "https://example.org/shop", Refused),
         ("uri", "Write to ada@example.org", "https://example.org", Refused),
+        ("uri", "See example.org/docs/a?id=7", "https://example.org/docs", Refused),
+        ("uri", "See example.org/aBcD", "https://example.org/abcd", Refused),
+        ("email", "Ask ada king@example.org", "adaking@example.org", Refused),
+        ("email", "Ask o'king@example.org", "king@example.org", Refused),
+        ("email", "Ask 'ada.king@\nexample.org'", "ada.king@example.org", Stated),
     ];
     for (format, text, value, expected) in cases {
         assert_eq!(verdict(run(&formatted(format), text, value)), expected, "{value} in {text}");
@@ -80,6 +85,8 @@ fn a_date_needs_a_basis() {
         ("Sent 4 March 2026. Come next Friday.", "2026-03-13", Warned),
         ("3-5 March 2026", "2026-03-03", Warned),
         ("Due on 17 June", "2026-06-17", Warned),
+        ("The fair runs March 10-12.", "2026-03-10", Warned),
+        ("March 3, 10am", "2026-03-03", Warned),
         ("4 maaliskuuta 2026", "2026-03-04", Warned),
         ("Valid through March 2026", "2026-03-31", Warned),
         ("Due on 17 June", "1766-06-17", Refused),
@@ -110,6 +117,7 @@ fn a_date_in_figures_follows_the_order_that_is_settled() {
     let cases = [
         ("Due 03/04/2026", None, None),
         ("Due 03/04/26", None, None),
+        ("Due 03/04/2026, by section 4.2.10 of version 2.13.15", None, None),
         ("Due 03/04/2026", Some(DateOrder::DayFirst), Some(april)),
         ("Due 03/04/2026", Some(DateOrder::MonthFirst), Some(march)),
         ("Sent 25/03/2026, due 03/04/2026", None, Some(april)),
@@ -168,6 +176,9 @@ fn a_copied_field_is_spelt_as_the_document_has_it_or_is_refused() {
     for (said, expected) in cases {
         let value = run(&copied, text, said).ok().map(|found| found.value["x"].clone());
         assert_eq!(value, expected.map(Value::from), "{said}");
+    }
+    for (said, expected) in [("1,250", Refused), ("1.5 mg", Refused), ("1234", Stated)] {
+        assert_eq!(verdict(run(&copied, "12.50 for 15 mg of 1,234", said)), expected, "{said}");
     }
     assert_eq!(run(&copied, text, Value::Null).unwrap_err().detail, "x: is required, and was not found in the text");
     assert_eq!(verdict(run(&json!({"type": "number", "x-source": "copied"}), "12.50", 13)), Refused);

@@ -126,3 +126,45 @@ fn a_field_that_no_piece_gave_is_asked_of_the_passages_that_name_it() {
     assert_eq!(text.chars().take(end).skip(start).collect::<String>(), "Knots");
     assert_eq!(found.warnings, ["shop: was found only on a second look"]);
 }
+
+/// Answers each piece by a function of its text.
+struct Reader(fn(&str) -> Value, Vec<Reply>);
+
+impl Generator for Reader {
+    fn submit(&mut self, request: Request) {
+        self.1.push(Reply::new(request.conversation, self.0(&request.turns[0].content).to_string(), Finish::Stop));
+    }
+
+    fn poll(&mut self) -> Vec<Reply> {
+        std::mem::take(&mut self.1)
+    }
+}
+
+fn read(schema: Value, text: &str, reader: fn(&str) -> Value) -> Value {
+    let task = Task::new(Schema::new(schema).unwrap(), &[], Options { piece_bytes: 600, ..Options::default() });
+    Extractor::new(Reader(reader, Vec::new()), task.unwrap()).extract(text).unwrap().value
+}
+
+#[test]
+fn rows_that_share_a_header_and_codes_that_differ_in_case_stay_apart() {
+    let text =
+        format!("Account KQ in EUR\n{}", (0..400).map(|row| format!("paid {}\n", row % 7 + 10)).collect::<String>());
+    let payments = |text: &str| {
+        let amounts = text.lines().filter_map(|line| line.strip_prefix("paid "));
+        amounts.map(|amount| json!({"account": "KQ", "currency": "EUR", "amount": amount})).collect()
+    };
+    assert_eq!(read(json!({"type": "array"}), &text, payments), payments(&text));
+    assert_eq!(
+        read(json!({"type": "array"}), &format!("aB1 Ab1\n{text}"), |_| json!(["aB1", "Ab1"])),
+        json!(["aB1", "Ab1"])
+    );
+}
+
+#[test]
+fn one_piece_that_finds_a_fact_outweighs_many_that_do_not_even_in_a_recursive_schema() {
+    let boss = json!({"anyOf": [{"$ref": "#"}, {"type": "null"}]});
+    let schema = json!({"type": "object", "properties": {"renews": {"type": "boolean"}, "title": {"type": "string"}, "boss": boss}});
+    let text = format!("{}It renews. The title is lost.", "Nothing happens.\n".repeat(200));
+    let value = read(schema, &text, |text| json!({"renews": text.contains("It renews"), "boss": {"renews": false}}));
+    assert_eq!(value, json!({"renews": true, "boss": {"renews": false}}));
+}

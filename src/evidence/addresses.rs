@@ -25,10 +25,16 @@ pub fn addresses_in(text: &str) -> impl Iterator<Item = &str> {
 impl Document {
     /// The places that hold an address, with or without its scheme, `www.` and last slash.
     pub fn address_places(&self, address: &str) -> Vec<Span> {
-        let address = address.to_lowercase();
-        let core = ["https://", "http://", "mailto:", "tel:", "www."]
-            .iter()
-            .fold(&*address, |address, prefix| address.strip_prefix(prefix).unwrap_or(address));
+        let core = ["https://", "http://", "mailto:", "tel:", "www."].iter().fold(address, |address, prefix| {
+            address
+                .split_at_checked(prefix.len())
+                .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+                .map_or(address, |(_, rest)| rest)
+        });
+        let core = core.trim_end_matches('/');
+        // Case counts only after the host. A site's address may be taken from one of its pages.
+        let path = &core[core.find('/').unwrap_or(core.len())..];
+        let joiners_after = if path.is_empty() { "._-@" } else { "._-@/?#=&%+" };
         let goes_on = |outwards: &mut dyn Iterator<Item = char>, joiners: &str| {
             outwards.take(2).find(|&next| !joiners.contains(next)).is_some_and(|next| next.is_ascii_alphanumeric())
         };
@@ -42,10 +48,12 @@ impl Document {
             let new_sentence = after.strip_prefix('.').is_some_and(|next| {
                 next.starts_with(char::is_uppercase) && !self.text[..span.end].ends_with(char::is_uppercase)
             });
-            let clipped =
-                goes_on(&mut before.chars().rev(), "._+-@") || (goes_on(&mut after.chars(), "._-@") && !new_sentence);
-            (!clipped).then_some(span)
+            let clipped = goes_on(&mut before.chars().rev(), "._+-@'%")
+                || (goes_on(&mut after.chars(), joiners_after) && !new_sentence);
+            // An address may wrap, but holds no space.
+            let found = self.text[span.clone()].replace(['\r', '\n'], "");
+            (!clipped && found.ends_with(path) && !found.contains(char::is_whitespace)).then_some(span)
         };
-        self.fragments(core.trim_end_matches('/')).into_iter().filter_map(whole).collect()
+        self.fragments(core).into_iter().filter_map(whole).collect()
     }
 }

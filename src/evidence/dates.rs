@@ -3,6 +3,7 @@
 use super::document::{Document, Span, words};
 use chrono::{Datelike, Months, NaiveDate};
 use regex::Regex;
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 /// In English, German, French, Spanish, Italian, Portuguese and Dutch. Any start of three letters counts.
@@ -117,8 +118,11 @@ fn read(text: &str, parts: &[(Part, Span)]) -> (Vec<Mention>, usize) {
     let either_order = |first, second, year| {
         vec![(year, Some(second), Some(first), Some(DayFirst)), (year, Some(first), Some(second), Some(MonthFirst))]
     };
-    // In "4 March 10:30" the last number is an hour.
-    let is_year = |digits: usize| digits == 4 || (digits == 2 && !text[parts[2].1.end..].starts_with(':'));
+    // In "4 March 10:30", "March 3, 10am" and "March 10-12", the last number is no year.
+    let is_year = |digits: usize| {
+        let is_hour = text[parts[2].1.end..].starts_with(|next: char| next == ':' || next.is_alphabetic());
+        digits == 4 || (digits == 2 && !is_hour && (gap(0) == gap(1) || !["-", "–"].contains(&gap(1))))
+    };
     let (readings, taken) = match kinds[..] {
         [Number(year, 4), Number(month, ..=2), Number(day, ..=2)] if in_figures() || !gap(0).is_ascii() => {
             (vec![(Some((year, 4)), Some(month), Some(day), None)], 3)
@@ -217,14 +221,16 @@ impl Dates {
         Self { mentions }
     }
 
-    /// Where the dates with a year lie that touch a span.
+    /// The mentions that may touch a span.
+    fn near(&self, span: &Span) -> impl Iterator<Item = &Mention> + Clone {
+        let first =
+            self.mentions.partition_point(|mention| mention.span.start < span.start.saturating_sub(MAX_DATE_BYTES));
+        self.mentions[first..].iter().take_while(|mention| mention.span.start < span.end)
+    }
+
+    /// Where the dates with a year lie that may touch a span.
     pub fn spans_around(&self, span: &Span) -> impl Iterator<Item = &Span> + Clone {
-        let near = &self.mentions
-            [self.mentions.partition_point(|mention| mention.span.start < span.start.saturating_sub(MAX_DATE_BYTES))..];
-        near.iter()
-            .take_while(|mention| mention.span.start < span.end)
-            .filter(|mention| mention.year.is_some())
-            .map(|mention| &mention.span)
+        self.near(span).filter(|mention| mention.year.is_some()).map(|mention| &mention.span)
     }
 
     pub fn has_years(&self) -> bool {
@@ -250,11 +256,16 @@ impl Dates {
         });
         let proofs = self.mentions.chunk_by(|a, b| a.span == b.span).filter_map(|readings| {
             let spelling = &text[readings[0].span.clone()];
-            let mut usual =
-                readings.iter().filter(|reading| reading.year.is_some() && reading.order != Some(YearFirst));
+            // Sections and versions, such as 4.2.10, look like dates.
+            let is_dotted = spelling.contains('.');
+            let mut usual = readings.iter().filter(|reading| {
+                reading.year.is_some()
+                    && reading.order != Some(YearFirst)
+                    && (!is_dotted || spelling.len() >= "01.02.03".len())
+            });
             match (usual.next()?, usual.next()) {
                 (only, None) if spelling.contains(['/', '-', '.']) => only.order,
-                (first, _) => first.order.filter(|_| spelling.contains('.')),
+                (first, _) => first.order.filter(|_| is_dotted),
             }
         });
         let agreed = |mut orders: Vec<DateOrder>| {
@@ -287,12 +298,14 @@ impl Dates {
             || years.iter().any(|year| year.abs_diff(date.year()) <= 1)
             || (years.is_empty() && (1990..2100).contains(&date.year()));
         let at_an_end = date.day() == 1 || date.succ_opt().is_some_and(|next| next.day() == 1);
+        let mut days = document.places(&date.day().into());
+        days.sort_by_key(|place| place.start);
         let completes = |mention: &Mention| {
             let (year, month, day) =
                 (mention.has_year(date.year()), mention.month == Some(date.month()), mention.day == Some(date.day()));
             let in_a_range = || {
-                let near = |place: &Span| place.start.abs_diff(mention.span.start) <= 2 * MAX_GAP_BYTES;
-                document.places(&date.day().into()).iter().any(near)
+                let first = days.partition_point(|place| place.start + 2 * MAX_GAP_BYTES < mention.span.start);
+                days.get(first).is_some_and(|place| place.start <= mention.span.start + 2 * MAX_GAP_BYTES)
             };
             match (mention.year, mention.month) {
                 (None, _) => month && plausible_year && (day || in_a_range()),
@@ -300,30 +313,25 @@ impl Dates {
                 _ => year && month && ((at_an_end && mention.day.is_none()) || in_a_range()),
             }
         };
-        let counts_from = |mention: &Mention| {
+        let anchor = |mention: &Mention| {
             let yearless = || {
                 NaiveDate::from_ymd_opt(date.year(), mention.month?, mention.day?)
                     .filter(|_| mention.year.is_none() && plausible_year)
             };
-            mention.date().or_else(yearless).is_some_and(|anchor| self.is_a_period_apart(anchor, date, document))
+            mention.date().or_else(yearless)
         };
         let ends_a_year = matches!((date.month(), date.day()), (1, 1) | (12, 31)) && states(date.year().into());
-        ends_a_year || self.mentions.iter().any(|mention| completes(mention) || counts_from(mention))
+        let (anchors, units): (HashSet<_>, _) =
+            (self.mentions.iter().filter_map(anchor).collect(), units_named(&document.text));
+        ends_a_year
+            || self.mentions.iter().any(completes)
+            || anchors.into_iter().any(|anchor| self.is_a_period_apart([anchor, date], units, document))
     }
 
     /// Whether the document names the time between two dates, as "net 30", "two years" or "next Friday" do.
-    fn is_a_period_apart(&self, anchor: NaiveDate, date: NaiveDate, document: &Document) -> bool {
-        static UNITS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-            [
-                r"week|woche|semaine|semana",
-                r"month|monat|mois\b|mes(es|i)?\b|quarter",
-                r"year|annual|anniversary|jahr|ans?née|años?\b",
-                r"tomorrow|yesterday|next\b|fortnight|end of|eom\b|(business|working) day|(mon|tues|wednes|thurs|fri|satur|sun)day",
-            ]
-            .map(|unit| Regex::new(&format!(r"(?i)\b({unit})")).unwrap())
-        });
-        let [weeks, months, years, relative] = UNITS.each_ref().map(|unit| unit.is_match(&document.text));
-        let in_a_date = |place: &Span| self.mentions.iter().any(|mention| mention.span.contains(&place.start));
+    fn is_a_period_apart(&self, [anchor, date]: [NaiveDate; 2], units: [bool; 4], document: &Document) -> bool {
+        let [weeks, months, years, relative] = units;
+        let in_a_date = |place: &Span| self.near(place).any(|mention| mention.span.contains(&place.start));
         let states = |count: i64| document.places(&count.into()).iter().any(|place| !in_a_date(place));
         // "A month" needs no figure.
         let counted = |count: i64| count == 1 || states(count);
@@ -342,4 +350,18 @@ impl Dates {
                 .is_some_and(|count| (months && counted(count)) || (years && count % 12 == 0 && counted(count / 12)))
             || (relative && days <= NEARBY_DAYS)
     }
+}
+
+/// Whether a text speaks of weeks, of months, of years, and of days near another.
+fn units_named(text: &str) -> [bool; 4] {
+    static UNITS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+        [
+                r"week|woche|semaine|semana",
+                r"month|monat|mois\b|mes(es|i)?\b|quarter",
+                r"year|annual|anniversary|jahr|ans?née|años?\b",
+                r"tomorrow|yesterday|next\b|fortnight|end of|eom\b|(business|working) day|(mon|tues|wednes|thurs|fri|satur|sun)day",
+            ]
+            .map(|unit| Regex::new(&format!(r"(?i)\b({unit})")).unwrap())
+    });
+    UNITS.each_ref().map(|unit| unit.is_match(text))
 }

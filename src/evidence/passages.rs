@@ -3,7 +3,7 @@
 //! Case, spacing and punctuation do not count while the model writes. It has its own habits there,
 //! and one refused comma leads it to another passage. The value is then spelt as the document has it.
 
-use super::document::{Document, Folded, Span, fold, joined};
+use super::document::{Document, Folded, Span, fold, joined, words};
 
 /// More marks than this in a row are a loop, unless the document has as many.
 const FREE_MARKS: usize = 3;
@@ -34,6 +34,27 @@ fn is_mark(character: char) -> bool {
 
 fn letters(text: &str) -> impl Iterator<Item = char> {
     text.chars().filter(|&character| !is_mark(character)).flat_map(fold)
+}
+
+/// Between digits a mark can change a figure: 1.5 is not 15, though 1,234 is 1234.
+fn has_the_same_decimals(one: &str, other: &str) -> bool {
+    // After how many digits each run of digits ends, and whether a decimal mark follows it.
+    let breaks = |text: &str| {
+        let runs = words(text).filter(|span| text.as_bytes()[span.start].is_ascii_digit());
+        let end = |digits: &mut usize, run: Span| {
+            *digits += run.len();
+            let fraction = text[run.end..]
+                .strip_prefix(['.', ','])
+                .map_or(0, |rest| rest.bytes().take_while(u8::is_ascii_digit).count());
+            Some((*digits, !matches!(fraction, 0 | 3)))
+        };
+        runs.scan(0, end).collect::<Vec<_>>()
+    };
+    let [one, other] = [one, other].map(breaks);
+    let are_kept = |own: &[(usize, bool)], others: &[(usize, bool)]| {
+        own.iter().all(|&(at, is_decimal)| !is_decimal || others.iter().any(|&(other, _)| other == at))
+    };
+    are_kept(&one, &other) && are_kept(&other, &one)
 }
 
 fn with_single_spaces(text: &str) -> String {
@@ -85,7 +106,13 @@ impl Document {
                 edge(self.text[..span.end].chars().next_back()?, after, dated.clone().any(|date| date.end == span.end));
             Some(Passage { start, end: end.or((!ends_a_word).then(Edge::default))?, span: span.clone() })
         };
-        Some(self.quotable().letters.find(&wanted, &self.text).filter_map(passage).collect())
+        let spans = self.quotable().letters.find(&wanted, &self.text);
+        Some(
+            spans
+                .filter(|span| !ends_a_word || has_the_same_decimals(&self.text[span.clone()], text))
+                .filter_map(passage)
+                .collect(),
+        )
     }
 
     /// The passages that are exactly a text, give or take their spacing.

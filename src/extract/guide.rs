@@ -17,6 +17,8 @@ const FORBIDDEN: f32 = f32::NEG_INFINITY;
 const UNSTATED: f32 = 4.0;
 /// What it costs a passage that another field has quoted it.
 const REUSED: f32 = 1.0;
+/// What it costs a row that it declines its first required fact: enough to end the list instead.
+const EMPTY_ROW: f32 = 100.0;
 
 /// A passage is judged by this many bytes. Later, a model that mends a scan's spelling would count against it.
 const TELLING_BYTES: usize = 24;
@@ -83,7 +85,10 @@ impl Guide {
             self.lines.entry(id).or_insert_with(|| habit.likeness.lines(&self.document).into());
         }
         let rating = match (self.reply[span.clone()].first(), shape.text()) {
-            (Some(b'n' | b'u'), _) => return Rating { is_decided: true, ..Rating::default() },
+            (Some(b'n' | b'u'), _) => {
+                let doubt = if !habit.optional && form.may_decline(id) { -EMPTY_ROW } else { 0.0 };
+                return Rating { favour: 0.0, doubt, is_decided: true };
+            }
             (None | Some(b'"'), None) if shape.options().next().is_some() => {
                 let options = self.options(id, shape);
                 let fitting =

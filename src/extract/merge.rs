@@ -9,7 +9,7 @@ use crate::json::{Path, excerpt};
 use crate::schema::shape::{ListShape, Shape, ShapeId, Shapes, Variant};
 use crate::{Fault, Kind, Rejection};
 use indexmap::{IndexMap, IndexSet};
-use jsonschema::json::cmp::equal;
+
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
@@ -164,7 +164,9 @@ impl<'a> Merger<'a> {
         let maybe_cut = place.is_some_and(|place| {
             is_cut(span.start, place.start) || is_cut(span.end, place.end) || is_cut(*lead, place.end)
         });
-        let terms = [(place.is_some(), STATED), (span.start == 0, IN_FIRST_PIECE), (maybe_cut, AT_A_CUT)];
+        // A piece that lacks a fact often says false, and seldom true.
+        let terms =
+            [(place.is_some() || part.value == true, STATED), (span.start == 0, IN_FIRST_PIECE), (maybe_cut, AT_A_CUT)];
         confidence.max(0.01).ln()
             + PER_LABEL_WORD * labels as f32
             + terms.iter().filter(|(holds, _)| *holds).map(|(_, weight)| weight).sum::<f32>()
@@ -194,26 +196,29 @@ fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part
         list.unique || (items.iter().flatten().all(|item| item.value.is_string()) && !items.iter().any(repeats));
     let (mut rows, mut by_value) = (Vec::<Vec<Part>>::new(), HashMap::new());
     let longest_lead = lists.iter().map(|list| list.piece.excerpt.lead).max().unwrap_or(0);
-    let mut within_reach: Vec<(usize, Part, Evidence)> = Vec::new();
+    let mut within_reach: Vec<(usize, Evidence)> = Vec::new();
     for (items, Part { piece, .. }) in items.into_iter().zip(lists) {
         let mut shared: Vec<_> = within_reach
             .drain(..)
-            .filter(|(.., evidence)| {
+            .filter(|(_, evidence)| {
                 evidence.iter().any(|(_, place)| place.end > piece.excerpt.span.start || place.start < longest_lead)
             })
             .collect();
         let earlier_rows = rows.len();
-        for item in items {
-            let (evidence, spelling) = (item.evidence(), item.value.to_string().to_lowercase());
-            let same_place =
-                shared.iter().position(|(_, other, places)| is_same_row((&item, &evidence), (other, places)));
-            let same_value =
-                by_value.get(&spelling).copied().filter(|&row| is_set || (evidence.is_empty() && row < earlier_rows));
+        for (evidence, item) in own_evidence(&items).into_iter().zip(items) {
+            let spelling = item.value.to_string().to_lowercase();
+            let same_place = shared.iter().position(|(_, places)| is_same_row(&evidence, places, longest_lead));
+            let same_value = by_value.get(&spelling).copied().filter(|&row: &usize| {
+                // A piece that lists two spellings means two things.
+                let is_distinct =
+                    rows[row].last().is_some_and(|last| std::ptr::eq(last.piece, *piece) && last.value != item.value);
+                !is_distinct && (is_set || (evidence.is_empty() && row < earlier_rows))
+            });
             let row = same_place.map(|at| shared.remove(at).0).or(same_value).unwrap_or(rows.len());
             rows.resize_with(rows.len().max(row + 1), Vec::new);
-            rows[row].push(item.clone());
+            rows[row].push(item);
             by_value.entry(spelling).or_insert(row);
-            within_reach.push((row, item, evidence));
+            within_reach.push((row, evidence));
         }
         within_reach.extend(shared);
     }
@@ -225,14 +230,22 @@ fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part
     rows
 }
 
-/// Whether two readings have most of their evidence in common, or some and no disagreement.
-fn is_same_row((one, its_places): (&Part, &[(Path, &Span)]), (other, other_places): (&Part, &[(Path, &Span)])) -> bool {
-    let coincides = |(path, place): &&(Path, &Span)| {
-        other_places.iter().any(|(same, other)| same == path && other.start < place.end && place.start < other.end)
+/// Each row's evidence, less what it shares with other rows, such as an account that the header names once.
+fn own_evidence<'a>(rows: &[Part<'a>]) -> Vec<Evidence<'a>> {
+    let (all, mut uses): (Vec<_>, HashMap<_, usize>) = (rows.iter().map(Part::evidence).collect(), HashMap::new());
+    all.iter().flatten().for_each(|&(_, place)| *uses.entry(place).or_default() += 1);
+    let own = |evidence: Evidence<'a>| {
+        let own: Vec<_> = evidence.iter().filter(|(_, place)| uses[place] == 1).cloned().collect();
+        if own.is_empty() { evidence } else { own }
     };
-    let common = its_places.iter().filter(coincides).count();
-    let agrees = |(path, leaf): &(Path, &Value)| {
-        leaf.is_null() || other.value.pointer(&path.pointer()).is_none_or(|its| its.is_null() || equal(its, leaf))
-    };
-    2 * common > its_places.len().max(other_places.len()) || (common > 0 && Path::leaves(one.value).iter().all(agrees))
+    all.into_iter().map(own).collect()
+}
+
+/// Two readings are of one row if their fields lie at the same places. Some may differ, but every piece has the lead.
+fn is_same_row(one: &Evidence, other: &Evidence, lead: usize) -> bool {
+    let pairs = one.iter().filter_map(|(path, place)| Some((place, other.iter().find(|(same, _)| same == path)?.1)));
+    let (common, apart): (Vec<_>, Vec<_>) =
+        pairs.partition(|(place, other)| other.start < place.end && place.start < other.end);
+    (!common.is_empty() && apart.is_empty())
+        || common.iter().filter(|(place, _)| place.start >= lead).count() > apart.len()
 }

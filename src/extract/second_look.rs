@@ -7,7 +7,7 @@ use super::sources::{name_words, stem};
 use crate::evidence::{Document, Span, words};
 use crate::schema::shape::{ShapeId, Shapes, Variant};
 use serde_json::Value;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 const PASSAGE_BYTES: usize = 700;
 const PASSAGES_PER_FIELD: usize = 2;
@@ -20,12 +20,14 @@ pub type Wanted = (Vec<String>, ShapeId);
 /// The strings and numbers outside lists that none of the values has.
 pub fn unanswered(shapes: &Shapes, values: &[&Value]) -> Vec<Wanted> {
     let (mut found, mut pending) = (Vec::new(), vec![(Vec::new(), shapes.root, values.to_vec())]);
+    let mut records = HashSet::new();
     while let Some((keys, id, mut values)) = pending.pop() {
         values.retain(|value| !value.is_null());
         let variants: Vec<_> =
             shapes[id].variants.iter().filter(|variant| **variant != Variant::Constant(Value::Null)).collect();
         match variants[..] {
-            [Variant::Record(record)] if !values.is_empty() => {
+            // A record that contains itself cannot be narrowed to one field.
+            [Variant::Record(record)] if !values.is_empty() && records.insert(id) => {
                 pending.extend(record.fields.iter().rev().map(|field| {
                     let members = values.iter().map(|value| &value[&field.name]).collect();
                     ([&keys[..], std::slice::from_ref(&field.name)].concat(), field.shape, members)

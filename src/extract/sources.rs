@@ -61,6 +61,12 @@ pub fn locate(value: &mut Value, form: &Form, document: &Document) -> (Vec<(Path
             .expect("a fact has a place")
             .clone()
     };
+    let mut uses = HashMap::<_, usize>::new();
+    rows.values()
+        .flatten()
+        .for_each(|fact| *uses.entry((Vec::from_iter(fact.path.keys()), &fact.places[0])).or_default() += 1);
+    // Such as a currency that a header names once for all rows. It says nothing of where a row lies.
+    let is_shared = |fact: &Fact| uses[&(Vec::from_iter(fact.path.keys()), &fact.places[0])] > fact.places.len();
     let (mut evidence, mut latest_anchors) = (Vec::new(), HashMap::new());
     for (row, facts) in &rows {
         let Some(row) = row else {
@@ -72,11 +78,12 @@ pub fn locate(value: &mut Value, form: &Form, document: &Document) -> (Vec<(Path
             continue;
         };
         // A row lies where its values are closest together, and of equal places at the next after the row before it.
-        let rarest = &facts.iter().min_by_key(|fact| fact.places.len()).expect("a row has a fact").places;
+        let rarest =
+            &facts.iter().min_by_key(|fact| (is_shared(fact), fact.places.len())).expect("a row has a fact").places;
         let passed = latest_anchors.entry(Vec::from_iter(row.keys())).or_insert(0);
         let (behind, ahead) = rarest.split_at(rarest.partition_point(|place| place.start < *passed));
-        let spread =
-            |anchor: &&Span| facts.iter().map(|fact| distance(&nearest(fact, anchor), anchor).0).sum::<usize>();
+        let own: Vec<_> = facts.iter().filter(|fact| !is_shared(fact)).collect();
+        let spread = |anchor: &&Span| own.iter().map(|fact| distance(&nearest(fact, anchor), anchor).0).sum::<usize>();
         let anchor = ahead.iter().chain(behind).min_by_key(spread).expect("a fact has a place");
         *passed = anchor.end;
         evidence.extend(facts.iter().map(|fact| (fact.path.clone(), nearest(fact, anchor))));
