@@ -271,3 +271,105 @@ fn the_summary_names_the_field_to_reword_and_a_limit_fails_the_job() {
     assert!(run.errors.contains("Reword the description of \"urgent\""), "{}", run.errors);
     assert_eq!(folder.run(&[&command[..], &["--max-repair-rate", "0.1"]].concat()).status, 1);
 }
+
+#[test]
+fn a_revision_replaces_only_files_that_are_its_own() {
+    let solved = "{\"id\": 1, \"text\": \"a\", \"gold\": {}}\n";
+    let folder = Folder::with(&[("a.txt", b"Fire!"), ("mine", solved.as_bytes())]);
+    let same = ["a.txt", "-o", "out.jsonl", "--max-tokens", "1"];
+    let own = [&same[..], &["--review", "page.html", "--rejects", "log.jsonl"]].concat();
+    job(&folder, &own);
+    assert!(!folder.read("log.jsonl").is_empty());
+    for mode in ["--update", "--retry-failed"] {
+        for option in ["--review", "--rejects"] {
+            assert_refused(folder.extract(&[&same[..], &[mode, option, "mine"]].concat()), "mine exists");
+        }
+        folder.write("a.txt", mode);
+        job(&folder, &[&own[..], &[mode]].concat());
+    }
+    assert_eq!(folder.read("mine"), solved);
+}
+
+#[test]
+fn a_retry_drops_no_row() {
+    for out in ["out.jsonl", "out.csv"] {
+        let (all, folder) = (format!("{{broken\n{}", rows(2)), Folder::with(&[]));
+        let piped = |input: &str, more: &[&str]| {
+            folder.write("in", input);
+            let mut command = folder.command(&[&TINY[..], &["--input-format", "jsonl", "-o", out], more].concat());
+            command.stdin(std::fs::File::open(folder.path("in")).unwrap()).output().unwrap().status.code()
+        };
+        assert_eq!(piped(&all, &[]), Some(1));
+        let first = folder.read(out);
+        for wrong in ["{broken\n", &all.replace("Parcel", "Letter")] {
+            assert_eq!((piped(wrong, &["--retry-failed"]), &folder.read(out)), (Some(2), &first));
+        }
+        assert_eq!(piped(&all.replace("{broken", r#"{"text": "Mended"}"#), &["--retry-failed"]), Some(0));
+        assert_eq!(folder.read(out).lines().count(), first.lines().count());
+    }
+}
+
+#[test]
+fn an_edited_last_row_is_not_taken_for_a_torn_one() {
+    let folder = Folder::with(&[("in.jsonl", rows(2).as_bytes())]);
+    job(&folder, &["in.jsonl", "-o", "out.csv"]);
+    let edited = folder.read("out.csv").trim_end().to_owned() + "checked";
+    folder.write("out.csv", &edited);
+    assert_refused(folder.extract(&["in.jsonl", "-o", "out.csv"]), "have changed");
+    assert_eq!(folder.read("out.csv"), edited);
+}
+
+#[test]
+fn a_finished_job_that_went_on_and_was_killed_can_be_updated() {
+    let folder = Folder::with(&[("in.jsonl", rows(5).as_bytes())]);
+    assert!(start_on_pipe(&folder, 2).wait().unwrap().success());
+    let mut child = start_on_pipe(&folder, 4);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let (update, written) = (["in.jsonl", "-o", "out.jsonl", "--update"], folder.read("out.jsonl"));
+    folder.write("out.jsonl", written.replace("urgent", "edited"));
+    assert_refused(folder.extract(&update), "has been edited");
+    folder.write("out.jsonl", written);
+    assert_eq!(job(&folder, &update).1["resumed"], 4);
+}
+
+#[test]
+fn a_plain_part_never_hides_the_html_one() {
+    let stub = "Please view this mail in an HTML client.";
+    let invoice = "Invoice 4711, total 980 EUR, due 3 March 2027.";
+    for (rich, body) in [(invoice, invoice), ("980 EUR", &format!("{stub}\n\n980 EUR")), (stub, stub)] {
+        let mail = format!(
+            "Subject: s\nContent-Type: multipart/alternative; boundary=B\n\n--B\nContent-Type: text/plain\n\n{stub}\n\
+            --B\nContent-Type: text/html\n\n<p>{rich}</p>\n--B--\n"
+        );
+        assert_eq!(read("a.eml", mail.as_bytes()).0, format!("Subject: s\n\n{body}"));
+    }
+}
+
+#[test]
+fn a_page_keeps_numbers_apart_and_shows_what_is_chosen() {
+    let page = "<p>$19<sup>99</sup>, 10<sup>6</sup>, 1<sup>st</sup><p><del>100</del><ins>80</ins><p><s>100</s>80\
+        <p><input type=radio value=yes><input type=RADIO value=no checked><input type=checkbox checked>Paid\
+        <p><select><option>A<option selected>B</select><select><option>C<option>D</select>";
+    assert_eq!(
+        read("a.html", page.as_bytes()).0,
+        "$19.99, 10^6, 1st\n80\n[struck out: 100] 80\n[ ] yes [x] no [x] Paid\nB C"
+    );
+}
+
+#[test]
+fn no_row_is_cut_short_or_lost_unnoticed() {
+    let cases = [
+        ("a.csv", "id,text,note\n1,Total is 1,250 euros,\n2,fine,,\n", json!([null, "fine"]), "more cells"),
+        ("b.csv", "Text\nid;text\n1;hello\n", json!(["hello"]), ""),
+        ("c.csv", "Text\n\nJune\nid,text\n1,hello\n", json!(["hello"]), ""),
+        ("a.tsv", "id\ttext\n1\t\"Great, he said\n2\tsecond\n3\t15\"\n", json!([null, null, null]), "quotation"),
+        ("b.tsv", "id\ttext\n1\t\"two\nlines\"\n", json!(["two\nlines"]), ""),
+        ("a.jsonl", "[{\"text\": \"a\"},\n", json!(["a", null]), "cut off"),
+        ("b.jsonl", "[{\"text\": \"a\"}", json!(["a", null]), "cut off"),
+    ];
+    for (name, file, texts, cause) in cases {
+        let run = Folder::with(&[(name, file.as_bytes())]).extract(&[name, "--with-text"]);
+        assert!(run.column("/text") == texts && run.out.contains(cause), "{name}: {}", run.out);
+    }
+}

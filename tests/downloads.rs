@@ -223,3 +223,22 @@ fn remove_deletes_only_what_it_names() {
     remove("owner/model-2").unwrap();
     assert!(!hub.home.path().join("hub/models--owner--model-2").exists());
 }
+
+#[test]
+fn a_quantisation_is_never_taken_for_another() {
+    let hub = Hub::new();
+    let remove = |model: &str| hub.run(&["models", "remove", model], &[]).0;
+    hub.state.lock().unwrap().fault = Some(("m-fp16.gguf", Fault::Cut));
+    hub.pull("owner/model:F16").0.unwrap_err();
+    assert!(remove("owner/model:Q8_0").unwrap_err().contains("not downloaded"));
+
+    let bytes = hub.state.lock().unwrap().files["m-Q8_0.gguf"].clone();
+    hub.serve("m-UD-Q6_K.gguf", bytes);
+    hub.pull("owner/model:UD-Q6_K").0.unwrap();
+    assert!(remove("owner/model:Q6_K").unwrap_err().contains("not downloaded"));
+    assert!(hub.extract("owner/model:Q6_K", &[]).0.unwrap_err().contains("no Q6_K file"));
+    remove("owner/model:UD-Q6_K").unwrap();
+
+    hub.state.lock().unwrap().fault = None;
+    assert!(hub.pull("owner/model:F16").1.concat().contains("range: bytes="));
+}

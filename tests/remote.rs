@@ -164,6 +164,7 @@ fn each_fault_is_a_typed_failure_that_holds_no_key() {
         (refused("401 Unauthorized", &format!("{KEY} is wrong")), Reason::ModelError, None, 1),
         (refused("307 Temporary Redirect\r\nLocation: /elsewhere", ""), Reason::ModelError, None, 1),
         (("200 OK", json!("a web page")), Reason::ModelError, None, 1),
+        (ended(json!({"refusal": KEY}), "stop"), Reason::ModelError, None, 1),
         (ended(json!({"content": URGENT}), "content_filter"), Reason::ModelError, None, 1),
         (ended(json!({"content": URGENT}), "length"), Reason::ValidationFailed, Some(Kind::Truncated), 3),
     ];
@@ -296,4 +297,17 @@ fn llama_server_follows_the_schema_and_reports_its_limits() {
     assert!(split.map_or_else(|failure| failure.usage, |found| found.usage).prompt_tokens > 1024);
     assert_eq!(unsplit.unwrap_err().reason, Reason::BadInput);
     assert_eq!(cut.unwrap_err().kind, Some(Kind::Truncated));
+}
+
+#[test]
+fn a_key_that_the_server_escapes_is_still_hidden() {
+    // The first body is in the status, since JSON values are written without such escapes.
+    let raw = "401 No\r\ncontent-length: 32\r\n\r\n{\"detail\": \"FAKE\\u002fkey123 !\"}";
+    for answer in [(raw, Value::Null), refused("401 No", r#"upstream: {"key": "FAKE\/key123"}"#)] {
+        let mock = Mock::with(move |_, _| answer.clone());
+        let task = Task::new(Schema::from_field_list(FLAG).unwrap(), &[], Options::default()).unwrap();
+        let outcome = Extractor::new(Remote::connect(&mock.url, Some("FAKE/key123")).unwrap(), task).extract("Fire!");
+        let failure = format!("{:?}", outcome.unwrap_err());
+        assert!(failure.contains("[key]") && !failure.contains("key123"), "{failure}");
+    }
 }

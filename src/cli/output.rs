@@ -36,6 +36,8 @@ pub struct OutputFile {
     earlier: u64,
     /// Whether earlier content that differs gives way.
     pub may_replace: bool,
+    /// Whether a last line without its end may be a killed run's, and not an edit.
+    pub may_be_torn: bool,
 }
 
 /// A pipe or a device, which can be neither read back nor locked.
@@ -54,7 +56,7 @@ impl OutputFile {
             bail!("{name} is being written by another run, or is named twice");
         }
         let earlier = if is_stored { file.metadata()?.len() } else { 0 };
-        Ok(Self { name, file: BufReader::new(file), confirmed: 0, earlier, may_replace: false })
+        Ok(Self { name, file: BufReader::new(file), confirmed: 0, earlier, may_replace: false, may_be_torn: false })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -75,7 +77,7 @@ impl OutputFile {
         let mut line = Vec::new();
         self.file.seek(SeekFrom::Start(self.confirmed))?;
         self.file.read_until(b'\n', &mut line)?;
-        let is_torn = self.confirmed > 0 && !line.ends_with(b"\n");
+        let is_torn = self.may_be_torn && self.confirmed > 0 && !line.ends_with(b"\n");
         if !self.may_replace && !is_torn {
             return Err(io::Error::other(format!(
                 "{} is not what this run would write: the documents, the options or the file have changed. Pass \

@@ -74,6 +74,8 @@ impl Client {
         };
         let (response, text) = exchange().map_err(|error| self.safe(&format!("no answer from {url}: {error}")))?;
         let (status, body) = (response.status(), serde_json::from_str::<Value>(&text).unwrap_or_default());
+        // Written anew, so that no escape of the server's hides the key.
+        let text = if body.is_null() { text } else { body.to_string() };
         let said =
             match [&body["error"]["message"], &body["error"], &body["message"]].into_iter().find_map(Value::as_str) {
                 _ if status.is_redirection() => "redirects are not followed, so give the final URL",
@@ -92,9 +94,15 @@ impl Client {
     }
 
     /// A server may quote the key that it refuses.
-    fn safe(&self, message: &str) -> String {
-        let message =
-            self.key.iter().fold(message.replace(char::is_control, " "), |text, key| text.replace(key, "[key]"));
+    pub fn safe(&self, message: &str) -> String {
+        let mut message = message.replace(char::is_control, " ");
+        if let Some(key) = &self.key {
+            // As it is, and as JSON spells it, which a gateway may quote within its own message.
+            let escaped = key.replace('\\', r"\\").replace('"', "\\\"");
+            for spelling in [&escaped.replace('/', r"\/"), &escaped, key] {
+                message = message.replace(spelling, "[key]");
+            }
+        }
         message[..message.floor_char_boundary(MAX_COMPLAINT_BYTES)].trim_end().to_owned()
     }
 }

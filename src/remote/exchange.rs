@@ -163,7 +163,9 @@ impl Exchange {
             (Some(reason @ ("content_filter" | "abort" | "error")), _) => {
                 failed(format!("the server broke off the reply ({reason})"))
             }
-            (_, Some(refusal)) if !refusal.is_empty() => failed(format!("the model refused: {refusal}")),
+            (_, Some(refusal)) if !refusal.is_empty() => {
+                failed(self.upstream.client.safe(&format!("the model refused: {refusal}")))
+            }
             _ if usage.reply_tokens > self.request.max_reply_tokens => Finish::Length,
             _ => Finish::Stop,
         };

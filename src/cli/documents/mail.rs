@@ -5,6 +5,7 @@ use super::rich::Content;
 use crate::cli::inputs::{LineFeeds, MAX_DOCUMENT_BYTES};
 use anyhow::{Context, Result, ensure};
 use mail_parser::{Addr, Address, MessageParser, MessagePart, MimeHeaders};
+use std::collections::HashSet;
 
 pub fn read(bytes: &[u8]) -> Result<Content> {
     let bytes = formwork::read_bytes(LineFeeds::new(formwork::decoded(bytes)), MAX_DOCUMENT_BYTES)?;
@@ -19,14 +20,29 @@ pub fn read(bytes: &[u8]) -> Result<Content> {
     let head: String = headers.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}\n", value?))).collect();
     ensure!(!head.is_empty(), "it has none of an e-mail's headers; to read it as it stands, pass --input-format text");
 
-    let (plain, rich) = (body(mail.text_bodies()), body(mail.html_bodies()));
-    // The two should say the same, but a plain part may only say to look at the other.
-    let body = if rich.len() > 2 * plain.len() { rich } else { plain };
+    let body = fuller(body(mail.text_bodies()), body(mail.html_bodies()));
     let mut unread: Vec<_> = mail.attachments().map(unread_attachment).collect();
     if body.contains(char::REPLACEMENT_CHARACTER) || mail.parts.iter().any(|part| part.is_encoding_problem) {
         unread.push("the mail is cut off or wrongly encoded, so a part of it may be missing".into());
     }
     Ok(Content { text: format!("{head}\n{}", body.trim()), unread })
+}
+
+/// The two should say the same, but a plain part may only say to look at the other, and at any length.
+fn fuller(plain: String, rich: String) -> String {
+    let words = |text: &str| -> Vec<String> {
+        let without_links = text.split_whitespace().filter(|word| !word.contains("://"));
+        let words = without_links.flat_map(|word| word.split(|character: char| !character.is_alphanumeric()));
+        words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    };
+    let (plain_words, rich_words) = (words(&plain), words(&rich));
+    if rich_words.concat().len() > plain_words.concat().len() {
+        return rich;
+    }
+    let known: HashSet<_> = plain_words.iter().collect();
+    let new: Vec<_> = rich_words.iter().filter(|word| !known.contains(word)).collect();
+    let says_other = 2 * new.len() > rich_words.len() || new.iter().any(|word| word.contains(char::is_numeric));
+    if says_other { format!("{}\n\n{rich}", plain.trim_end()) } else { plain }
 }
 
 fn people(address: &Address) -> String {

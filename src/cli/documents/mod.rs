@@ -7,7 +7,7 @@ pub mod rich;
 mod table;
 
 use super::inputs::{self, Input, Layout, MAX_DOCUMENT_BYTES, Stream};
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
@@ -113,9 +113,10 @@ impl Reading {
 
     /// Rows that were saved as one JSON array. They are numbered as their lines would be.
     fn read_array(&self, input: &Input, stream: Stream, take: Taker) -> Result<ControlFlow<()>> {
-        let (mut items, mut number) = (Recorder::new(stream), 0);
+        let (mut items, mut number, mut depth) = (Recorder::new(stream), 0, 0);
         while let Some(&next) = items.source.fill_buf()?.first() {
             if next.is_ascii_whitespace() || b"[,]".contains(&next) {
+                depth += i64::from(next == b'[') - i64::from(next == b']');
                 items.source.consume(1);
                 continue;
             }
@@ -128,6 +129,7 @@ impl Reading {
                 return Ok(ControlFlow::Break(()));
             }
         }
+        ensure!(depth <= 0, "the array is cut off after item {number}, since it has no closing bracket");
         Ok(ControlFlow::Continue(()))
     }
 

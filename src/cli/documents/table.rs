@@ -18,6 +18,7 @@ pub struct Row {
 
 pub struct Table {
     pub header: Vec<String>,
+    text_column: usize,
     separator: u8,
     /// The bytes are kept since the CSV reader forgives a stray quotation mark without a word.
     reader: csv::Reader<Recorder<Chain<Cursor<Vec<u8>>, Stream>>>,
@@ -47,13 +48,31 @@ fn unpadded(row: &ByteRecord) -> Result<Vec<String>, String> {
     texts(&row.iter().map(|cell| cell.strip_prefix(b" ").unwrap_or(cell)).collect())
 }
 
+fn names(row: &ByteRecord, wanted: &str) -> bool {
+    texts(row).is_ok_and(|names| names.iter().any(|name| same_name(name, wanted)))
+}
+
+fn records(head: &[u8], separator: u8) -> Vec<ByteRecord> {
+    reader(separator, head).into_byte_records().flatten().take(HEADER_SEARCH_LINES).collect()
+}
+
 /// Which row is the header: the first that names the text, if it names the id too or only a narrower title lies above it.
 fn find_header(head: &[u8], separator: u8, text_name: &str, id_name: &str) -> Option<usize> {
-    let rows: Vec<_> = reader(separator, head).into_byte_records().flatten().collect();
-    let names = |row, wanted| texts(row).is_ok_and(|names| names.iter().any(|name| same_name(name, wanted)));
+    let rows = records(head, separator);
     let index = rows.iter().position(|row| names(row, text_name))?;
     let is_title = |row| width(row) < width(&rows[index]).max(2);
     (names(&rows[index], id_name) || rows[..index].iter().all(is_title)).then_some(index)
+}
+
+/// A wider header below row `title`: one that names the id too, or that comes next and is not spaced like prose.
+fn header_below(title: usize, head: &[u8], separator: u8, text_name: &str, id_name: &str) -> Option<usize> {
+    let rows = records(head, separator);
+    let next = (title + 1..rows.len()).find(|&index| width(&rows[index]) > 0)?;
+    (next..rows.len()).find(|&index| {
+        let row = &rows[index];
+        let is_prose = row.iter().any(|cell| cell.starts_with(b" "));
+        width(row) > 1 && names(row, text_name) && (names(row, id_name) || (index == next && !is_prose))
+    })
 }
 
 impl Table {
@@ -61,14 +80,26 @@ impl Table {
         let mut head = Vec::new();
         // Line by line, so that a pipe is not waited on for more than the header.
         for _ in 0..HEADER_SEARCH_LINES {
-            stream.by_ref().take(HEADER_SEARCH_BYTES - head.len() as u64).read_until(b'\n', &mut head)?;
+            let length = stream.by_ref().take(HEADER_SEARCH_BYTES - head.len() as u64).read_until(b'\n', &mut head)?;
             let header_with = |&separator| Some((separator, find_header(&head, separator, text_name, id_name)?));
-            let Some((separator, index)) = separators.iter().find_map(header_with) else { continue };
+            let Some((mut separator, mut index)) = separators.iter().find_map(header_with) else { continue };
+            let rows = records(&head, separator);
+            // A lone cell may be a title that reads like the column's name.
+            if width(&rows[index]) == 1 {
+                if length > 0 && rows[index + 1..].iter().all(|row| width(row) == 0) {
+                    continue;
+                }
+                let seen = [&head, stream.buffer()].concat();
+                let below = |&separator| Some((separator, header_below(index, &seen, separator, text_name, id_name)?));
+                (separator, index) = separators.iter().find_map(below).unwrap_or((separator, index));
+            }
             let reader = reader(separator, Recorder::new(Cursor::new(head).chain(stream)));
-            let mut table = Self { header: Vec::new(), separator, reader, next_line: 1, ready: VecDeque::new() };
+            let mut table =
+                Self { header: Vec::new(), text_column: 0, separator, reader, next_line: 1, ready: VecDeque::new() };
             for _ in 0..=index {
                 table.header = table.read_record()?.and_then(|(record, ..)| texts(&record).ok()).unwrap_or_default();
             }
+            table.text_column = table.header.iter().position(|name| same_name(name, text_name)).unwrap_or(0);
             return Ok(table);
         }
         bail!("no column is headed {text_name:?}; name the column with --text-field, or give the --separator")
@@ -95,7 +126,17 @@ impl Table {
             && let Some((record, line, raw)) = self.read_record()?
         {
             if quotes_are_sound(&raw, self.separator) {
-                self.add(line, record);
+                let lines = || raw.split(|&byte| byte == b'\n').filter(|text| !text.is_empty());
+                let is_row = |text| memchr::memchr_iter(b'\t', text).count() + 1 == self.header.len();
+                // Many programs quote nothing in a TSV file, so two stray marks can pair up.
+                if self.separator == b'\t' && self.header.len() > 1 && lines().count() > 1 && lines().all(is_row) {
+                    let cause = "quotation marks span lines that each have a row's cells, so it is unclear whether \
+                        they are one row or several; save the table as CSV";
+                    let numbered = (line..).zip(raw.split(|&byte| byte == b'\n')).filter(|(_, text)| !text.is_empty());
+                    self.ready.extend(numbered.map(|(line, _)| Row { line, cells: Err(cause.into()) }));
+                } else {
+                    self.add(line, record);
+                }
                 continue;
             }
             // The quotation mark was only text, and the lines that it swallowed are rows, if they have a row's cells.
@@ -123,8 +164,9 @@ impl Table {
     fn add(&mut self, line: u64, cells: ByteRecord) {
         let cells = match width(&cells) {
             0 => return,
-            // An unquoted separator would otherwise cut the text short, unnoticed.
-            width if width > self.header.len() => Err(format!(
+            // An unquoted separator would otherwise cut the text short, unnoticed. Blank cells are spare only
+            // if nothing follows the text.
+            width if cells.len() > self.header.len() && width > self.text_column + 1 => Err(format!(
                 "the row has more cells than the header; quote the cell that holds {:?}, or give the --separator",
                 char::from(self.separator)
             )),

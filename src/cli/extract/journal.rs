@@ -9,7 +9,7 @@ use formwork::{json_line, parse_json};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 const FORMAT_VERSION: u64 = 1;
@@ -60,6 +60,8 @@ struct Earlier {
     length: u64,
     /// The hash of the output, if the last run finished.
     finished: Option<Value>,
+    /// The length of that output, if a later run has gone on from its end.
+    appended_from: Option<u64>,
     /// The method and the offset of a retry that did not finish.
     open_retry: Option<(Value, u64)>,
     was_retried: bool,
@@ -80,9 +82,9 @@ fn key_start(key: &str) -> Option<u64> {
     u64::from_str_radix(key.get(..16)?, 16).ok()
 }
 
-fn hash_of(path: &Path) -> Result<Value> {
+fn hash_of(path: &Path, max_bytes: Option<u64>) -> Result<Value> {
     let mut hash = Sha256::new();
-    std::io::copy(&mut File::open(path)?, &mut hash)?;
+    std::io::copy(&mut File::open(path)?.take(max_bytes.unwrap_or(u64::MAX)), &mut hash)?;
     Ok(format!("{:x}", hash.finalize()).into())
 }
 
@@ -97,6 +99,7 @@ fn read_entry(file: &mut impl BufRead) -> Result<Option<(Value, u64)>> {
 impl Earlier {
     fn read(file: &mut impl BufRead, start: u64) -> Result<Self> {
         let mut earlier = Self { length: start, ..Self::default() };
+        let mut finished_bytes = None;
         while let Some((entry, length)) = read_entry(file)? {
             earlier.index.extend(entry["document"].as_str().and_then(key_start).map(|key| (key, earlier.length)));
             if let Some(method) = entry.get("retry") {
@@ -106,6 +109,9 @@ impl Earlier {
                 earlier.finished = entry.get("finished").cloned();
                 earlier.documents = entry["documents"].as_u64().or(earlier.documents);
                 earlier.open_retry.take_if(|_| earlier.finished.is_some());
+                (finished_bytes, earlier.appended_from) = (entry["bytes"].as_u64(), None);
+            } else {
+                earlier.appended_from = finished_bytes;
             }
             earlier.length += length;
         }
@@ -154,7 +160,10 @@ impl Journal {
         }
         let is_revised = matches!(mode, Mode::Update | Mode::RetryFailed);
         if let (true, false, Some(hash)) = (is_revised, results.is_empty(), &earlier.finished) {
-            ensure!(*hash == hash_of(output)?, "{name} has been edited; rename it, and it will be written anew");
+            ensure!(
+                *hash == hash_of(output, earlier.appended_from)?,
+                "{name} has been edited; rename it, and it will be written anew"
+            );
         }
         let open_retry = earlier.open_retry.as_ref().filter(|(method, _)| *method == job.method);
         let (opening, retry_above) = match (mode, open_retry) {
@@ -209,8 +218,13 @@ impl Journal {
         self.earlier.documents
     }
 
+    pub fn never_finished(&self) -> bool {
+        self.earlier.finished.is_none()
+    }
+
     pub fn finish(&mut self, documents: u64) -> Result<()> {
-        self.append(&json!({"finished": hash_of(&self.output)?, "documents": documents}))
+        let (hash, bytes) = (hash_of(&self.output, None)?, self.output.metadata()?.len());
+        self.append(&json!({"finished": hash, "bytes": bytes, "documents": documents}))
     }
 
     fn append(&mut self, entry: &impl serde::Serialize) -> Result<()> {

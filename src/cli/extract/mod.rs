@@ -4,6 +4,7 @@ mod journal;
 mod preview;
 mod record;
 mod results;
+mod retry;
 mod sheet;
 mod summary;
 
@@ -13,7 +14,7 @@ use super::generator::Model;
 use super::inputs::{Input, Inputs};
 use super::models::ModelArgs;
 use super::task::TaskArgs;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use formwork::{Extractor, ModelOptions, Outline};
 use journal::Job;
 use record::Record;
@@ -22,7 +23,7 @@ use serde_json::json;
 use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::ControlFlow;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, channel, sync_channel};
 use summary::Tally;
 
 /// How many documents may wait for one before them, for each document in the batch.
@@ -70,7 +71,7 @@ impl Extract {
     pub fn run(self) -> Result<Status> {
         let (task, options) = (self.task.task()?, self.model.options()?);
         formwork::check_adapter(&self.model.model, task.schema())?;
-        let documents = self.documents()?;
+        let mut documents = self.documents()?;
         if self.dry_run {
             return preview::print(&task, &self.model.model, &options, documents);
         }
@@ -79,10 +80,15 @@ impl Extract {
         let stronger = Model::stronger(self.task.stronger_model(), &options)?;
         let (job, outline) = (|| self.job(&model, stronger.as_ref(), &options), Outline::of(task.schema())?);
         let mut results = Results::open(&self.results, job, outline, &self.reading.carry, self.is_one_document()?)?;
-        if let Some(before) = results.documents_to_keep
-            && let Some(now) = self.counter()?().filter(|&now| now < before)
-        {
-            bail!("--retry-failed needs the job's {before} documents, and has {now}; add --update to drop the others");
+        if let (Some(output), Some(journal)) = (self.results.output_to_keep(), &mut results.journal) {
+            // A pipe cannot be read twice, so its documents wait in memory.
+            let (are_stored, (keep, kept)) = (self.inputs.are_stored(), channel());
+            retry::check(output, journal, documents, |document| {
+                if !are_stored {
+                    keep.send(document).expect("the receiver is here");
+                }
+            })?;
+            documents = if are_stored { self.documents()? } else { kept };
         }
         let processor = model.processor();
         let mut extractor = tally.time_model(|| model.load(stronger, |generator| Extractor::new(generator, task)))?;
@@ -134,7 +140,7 @@ impl Extract {
             }
             let Some(first) = waiting.front() else { return Ok(()) };
             if let Some(record) = &first.record {
-                tally.bar.suspend(|| results.write(&first.document, record))?;
+                tally.bar.suspend(|| results.write(&first.document, record, first.number.is_none()))?;
                 tally.add(record, first.number.is_none());
                 waiting.pop_front();
             } else if let Some((number, outcome)) = tally.time_model(|| extractor.poll_unordered()) {

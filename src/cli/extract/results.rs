@@ -6,11 +6,12 @@ use super::sheet::{Sheet, plain};
 use super::summary::Summary;
 use crate::cli::documents::Document;
 use crate::cli::output::{Output, OutputFile};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use formwork::{Outline, json_line};
 use serde_json::{Value, json};
-use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{BufRead, BufReader, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
 
 const REVIEW_PAGE: &str = concat!(include_str!("review.html"), "<script>\n", include_str!("review.js"), "</script>\n");
 
@@ -44,6 +45,11 @@ impl ResultArgs {
         [self.output.path.clone(), self.state(), self.review.clone(), self.summary.clone(), self.rejects.clone()]
     }
 
+    /// The output of a retry that may drop no row of it.
+    pub fn output_to_keep(&self) -> Option<&Path> {
+        self.output.path.as_deref().filter(|_| self.retry_failed && !self.update)
+    }
+
     fn state(&self) -> Option<PathBuf> {
         journal::path_beside(self.output.path.as_ref()?)
     }
@@ -70,8 +76,6 @@ pub struct Results {
     with_text: bool,
     outline: Outline,
     pub journal: Option<Journal>,
-    /// How many documents a retry must be given, or it would drop rows unasked.
-    pub documents_to_keep: Option<u64>,
     /// Without one, results go to standard output.
     output: Option<OutputFile>,
     review: Option<OutputFile>,
@@ -94,9 +98,14 @@ impl Results {
             _ => (None, path.map(OutputFile::lock).transpose()?),
         };
         let is_resumed = journal.as_ref().is_some_and(|journal| journal.is_resumed);
-        let beside = |path: &PathBuf| {
+        let beside = |path: &PathBuf, is_ours: fn(&Path) -> Result<bool>| {
             let mut file = OutputFile::lock(path)?;
             file.may_replace = args.mode() != Mode::Continue;
+            ensure!(
+                overwrite || !file.may_replace || file.is_empty() || is_ours(path)?,
+                "{} exists, and is not what this option writes; choose another name",
+                path.display()
+            );
             if is_resumed { Ok(file) } else { file.unless_occupied(overwrite) }
         };
         // A summary has timings, so an earlier one is never just continued.
@@ -104,7 +113,7 @@ impl Results {
             let is_summary = || std::fs::read(path).is_ok_and(|found| found.starts_with(br#"{"documents": "#));
             OutputFile::lock(path)?.unless_occupied(overwrite || (is_resumed && path.is_file() && is_summary()))
         };
-        let form = match path.map(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))) {
+        let form = match path.map(is_sheet) {
             Some(true) => Form::Sheet(Sheet::new(&outline, carried, args.with_text)),
             None if is_one_document && std::io::stdout().is_terminal() => Form::Indented,
             _ => Form::Lines,
@@ -113,14 +122,10 @@ impl Results {
             form,
             with_text: args.with_text,
             outline,
-            documents_to_keep: journal
-                .as_ref()
-                .and_then(Journal::documents)
-                .filter(|_| args.retry_failed && !args.update),
             journal,
             output,
-            review: args.review.as_ref().map(beside).transpose()?,
-            rejects: args.rejects.as_ref().map(beside).transpose()?,
+            review: args.review.as_ref().map(|path| beside(path, is_review_page)).transpose()?,
+            rejects: args.rejects.as_ref().map(|path| beside(path, is_rejects_log)).transpose()?,
             summary: args.summary.as_ref().map(summary).transpose()?,
         })
     }
@@ -141,7 +146,7 @@ impl Results {
         Ok(())
     }
 
-    pub fn write(&mut self, document: &Document, record: &Record) -> Result<()> {
+    pub fn write(&mut self, document: &Document, record: &Record, was_stored: bool) -> Result<()> {
         let line = record.line(document, self.with_text);
         let bytes = match &self.form {
             Form::Lines => (json_line(&line) + "\n").into_bytes(),
@@ -149,7 +154,12 @@ impl Results {
             Form::Indented => indented(&line).into_bytes(),
         };
         match &mut self.output {
-            Some(output) => output.write_all(&bytes)?,
+            Some(output) => {
+                // A stored result's torn line is the start of these very bytes, so one that differs was edited.
+                output.may_be_torn = !was_stored && self.journal.as_ref().is_some_and(Journal::never_finished);
+                output.write_all(&bytes)?;
+                output.may_be_torn = false;
+            }
             None => std::io::stdout().write_all(&bytes)?,
         }
         if let Some(log) = &mut self.rejects {
@@ -179,6 +189,25 @@ impl Results {
             .flatten()
             .try_for_each(OutputFile::drop_rest)
     }
+}
+
+pub fn is_sheet(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))
+}
+
+fn is_review_page(path: &Path) -> Result<bool> {
+    let (head, _) = REVIEW_PAGE.split_once("</title>").expect("the page has a title");
+    let mut found = Vec::new();
+    File::open(path)?.take(head.len() as u64).read_to_end(&mut found)?;
+    Ok(head.as_bytes().starts_with(&found))
+}
+
+/// Goes by the first line, which may be torn.
+fn is_rejects_log(path: &Path) -> Result<bool> {
+    let mut line = Vec::new();
+    BufReader::new(File::open(path)?.take(1 << 16)).read_until(b'\n', &mut line)?;
+    let start = regex::bytes::Regex::new(r#"^\{"id": .*, "attempt": \d+, "kind": "\w+", "errors": \["#)?;
+    Ok(start.is_match(&line))
 }
 
 /// With no `<` in it, no text can end the element.

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// Smaller files come without a word.
@@ -170,16 +171,18 @@ impl Repository {
             .filter(|link| link.symlink_metadata().is_ok())
             .collect();
         let is_last = files_in(&folder.join("snapshots")).count() == links.len();
-        ensure!(folder.exists() && (is_last || !links.is_empty()), "it is not downloaded");
+        ensure!(folder.exists() && (!links.is_empty() || (is_last && quantisation.is_none())), "it is not downloaded");
         let size =
             || files_in(&folder).filter_map(|path| path.symlink_metadata().ok()).map(|file| file.len()).sum::<u64>();
         let before = size();
-        if is_last {
+        let blob_of = |link: &PathBuf| Some(folder.join("blobs").join(link.read_link().ok()?.file_name()?));
+        let blobs: HashSet<_> = links.iter().filter_map(blob_of).collect();
+        // A partial download has no name yet, so any that could be another model's stays.
+        let is_others = |blob: PathBuf| !blobs.contains(&blob) && (quantisation.is_some() || starts_as_gguf(&blob));
+        if is_last && (links.is_empty() || !files_in(&folder.join("blobs")).any(is_others)) {
             fs::remove_dir_all(&folder)?;
             return Ok(before);
         }
-        let blob_of = |link: &PathBuf| Some(folder.join("blobs").join(link.read_link().ok()?.file_name()?));
-        let blobs: HashSet<_> = links.iter().filter_map(blob_of).collect();
         links.iter().try_for_each(fs::remove_file)?;
         let in_use = files_in(&folder.join("snapshots")).filter_map(|link| blob_of(&link)).collect();
         blobs.difference(&in_use).filter(|blob| blob.exists()).try_for_each(fs::remove_file)?;
@@ -187,7 +190,12 @@ impl Repository {
     }
 }
 
-/// The shortest name that ends in the quantisation, which `name-UD-Q6_K` does as well as `name-Q6_K`.
+fn starts_as_gguf(path: &Path) -> bool {
+    let mut start = [0; 4];
+    fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && &start == b"GGUF"
+}
+
+/// The shortest name that ends in the quantisation. `UD-Q6_K` is another quantisation than `Q6_K`.
 fn choose_gguf(names: &[String], quantisation: &str) -> Option<Vec<String>> {
     let is_wanted = |name: &&String| {
         let first = gguf::parts(name).swap_remove(0).to_lowercase().replace("fp16", "f16");
@@ -195,7 +203,10 @@ fn choose_gguf(names: &[String], quantisation: &str) -> Option<Vec<String>> {
         let before = stem.strip_suffix(&quantisation.to_lowercase().replace("fp16", "f16"));
         name.ends_with(".gguf")
             && !first.contains("mmproj")
-            && before.is_some_and(|before| before.is_empty() || before.ends_with(['-', '.', '_', '/']))
+            && before.is_some_and(|before| {
+                let mut words = before.rsplit(['-', '.', '_', '/']);
+                words.next() == Some("") && words.next() != Some("ud")
+            })
     };
     names.iter().filter(is_wanted).min_by_key(|name| (name.len(), *name)).map(|name| gguf::parts(name))
 }
