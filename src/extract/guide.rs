@@ -108,7 +108,7 @@ impl Guide {
             (first, _) => Rating { is_decided: first.is_some(), ..Rating::default() },
         };
         let is_read = |variant: &Variant| match variant {
-            Variant::Text(text) => !text.is_calendar(),
+            Variant::Text(text) => !text.is_calendar() || (text.is_date() && self.document.dates().has_years()),
             other => matches!(other, Variant::Number { .. }),
         };
         let eagerness = match () {
