@@ -1,10 +1,10 @@
 //! `formwork eval`.
 
 use super::Status;
-use super::inputs::{id_text, read_file};
+use super::inputs::{id_text, json_rows, read_file};
 use super::schema::SchemaArgs;
-use anyhow::{Context, Result, anyhow, ensure};
-use formwork::{Mistake, Score, Tally, json_line, parse_json};
+use anyhow::{Context, Result, ensure};
+use formwork::{Mistake, Score, Tally, json_line};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use std::io::Write;
@@ -48,9 +48,8 @@ fn read_rows(path: Option<&Path>, member: &str) -> Result<IndexMap<String, Vec<(
         None => ("standard input".into(), formwork::read_text(std::io::stdin(), u64::MAX >> 1)?),
     };
     let mut rows = IndexMap::<_, Vec<_>>::new();
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-        let place = format!("{name}:{number}");
-        let row = parse_json(line).map_err(|cause| anyhow!("{place}: {cause}"))?;
+    for row in json_rows(&name, &text) {
+        let (place, row) = row?;
         row.get(member).with_context(|| format!("{place}: the line has no {member:?}"))?;
         let id = row.get("id").map_or(place.clone(), id_text);
         rows.entry(id).or_default().push((place, row));
@@ -60,7 +59,7 @@ fn read_rows(path: Option<&Path>, member: &str) -> Result<IndexMap<String, Vec<(
 
 impl Eval {
     pub fn run(self) -> Result<Status> {
-        let schema = self.schema_options.add_rules(self.schema_options.open(&self.schema)?)?;
+        let schema = self.schema_options.open_with_rules(&self.schema)?;
         let (gold, results) = (read_rows(Some(&self.gold), "gold")?, read_rows(self.results.as_deref(), "ok")?);
         ensure!(gold.keys().any(|id| results.contains_key(id)), "no result has the id of a gold record");
         let (mut score, mut misses, mut documents, mut valid) = (Score::default(), Vec::new(), 0, 0);

@@ -222,6 +222,15 @@ pub fn lines(first_line: usize, block: &[u8]) -> impl Iterator<Item = (usize, Re
         .map(|(number, line)| (number, formwork::text_of(line)))
 }
 
+/// The rows of a JSONL text, each with its place.
+pub fn json_rows(name: &str, text: &str) -> impl Iterator<Item = Result<(String, serde_json::Value)>> {
+    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).map(move |(number, line)| {
+        let place = format!("{name}:{number}");
+        let row = formwork::parse_json(line).map_err(|cause| anyhow::anyhow!("{place}: {cause}"))?;
+        Ok((place, row))
+    })
+}
+
 pub fn read_file(path: &Path) -> Result<String> {
     let text = std::fs::File::open(path).and_then(|file| formwork::read_text(file, MAX_DOCUMENT_BYTES));
     text.with_context(|| format!("cannot read {}", path.display()))

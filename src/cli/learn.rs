@@ -2,11 +2,11 @@
 
 use super::Status;
 use super::documents::Reading;
-use super::inputs::{Inputs, id_text, read_file};
+use super::inputs::{Inputs, id_text, json_rows, read_file};
 use super::models::ModelArgs;
 use super::schema::SchemaArgs;
 use anyhow::{Result, anyhow, bail};
-use formwork::{Example, LearnError, LearnOptions, Learnt, Progress, parse_json};
+use formwork::{Example, LearnError, LearnOptions, Learnt, Progress};
 use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
 use serde_json::Value;
 use std::collections::{HashMap, VecDeque};
@@ -51,7 +51,7 @@ pub struct Learn {
 
 impl Learn {
     pub fn run(self) -> Result<Status> {
-        let schema = self.schema_options.add_rules(self.schema_options.open(&self.schema)?)?;
+        let schema = self.schema_options.open_with_rules(&self.schema)?;
         let (places, examples): (Vec<_>, Vec<_>) = self.read_examples()?.into_iter().unzip();
         let Self { epochs, rank, learning_rate, seed, overwrite, .. } = self;
         let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options()?);
@@ -85,9 +85,8 @@ impl Learn {
     fn read_examples(&self) -> Result<Vec<(String, Example)>> {
         let (lines, mut documents, mut examples) =
             (read_file(&self.examples)?, self.documents(&self.inputs)?, Vec::new());
-        for (number, line) in (1..).zip(lines.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-            let place = format!("{}:{number}", self.examples.display());
-            let row = parse_json(line).map_err(|cause| anyhow!("{place}: {cause}"))?;
+        for row in json_rows(&self.examples.display().to_string(), &lines) {
+            let (place, row) = row?;
             // Taken even for a failure, so that rows which share an id stay paired.
             let given = documents.get_mut(&id_text(&row["id"])).and_then(VecDeque::pop_front);
             let gold = match row.get("gold").or(row.get("value")) {

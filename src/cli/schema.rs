@@ -35,6 +35,10 @@ impl SchemaArgs {
         Ok(Schema::open(name, &SchemaOptions { draft: self.draft, ignore_formats: self.ignore_formats, folders })?)
     }
 
+    pub fn open_with_rules(&self, name: &str) -> Result<Schema> {
+        self.add_rules(self.open(name)?)
+    }
+
     pub fn add_rules(&self, schema: Schema) -> Result<Schema> {
         let Some(path) = &self.rules else { return Ok(schema) };
         let rules = parse_json(&read_file(path)?).map_err(|cause| anyhow!(cause));
@@ -75,7 +79,7 @@ impl SchemaCommand {
                 json,
                 options,
             } => {
-                let schema = options.add_rules(options.open(&schema)?)?;
+                let schema = options.open_with_rules(&schema)?;
                 #[cfg(feature = "model")]
                 {
                     let acceptor = formwork::Acceptor::new(&schema)?;

@@ -89,18 +89,18 @@ impl TaskArgs {
     }
 
     /// Stands for the schema, the rules, the examples and the loop's options, wherever their files lie.
-    pub fn fingerprint(&self) -> Result<String> {
+    pub fn fingerprint(&self, schema: &Schema) -> Result<String> {
         let mut options = [json!(self.limits), json!(self.evidence)];
         // An option that a later version adds leaves the fingerprint as it was, unless it is used.
         for group in options.iter_mut().filter_map(Value::as_object_mut) {
             group.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
         }
-        Ok(json!([self.schema_fingerprint()?, text(&self.examples)?, options]).to_string())
+        Ok(json!([self.schema_fingerprint(schema)?, text(&self.examples)?, options]).to_string())
     }
 
     /// Stands for what is valid: the schema and the rules.
-    pub fn schema_fingerprint(&self) -> Result<String> {
-        Ok(json!([self.schema()?.identity(), text(&self.schema_options.rules)?]).to_string())
+    pub fn schema_fingerprint(&self, schema: &Schema) -> Result<String> {
+        Ok(json!([schema.identity(), text(&self.schema_options.rules)?]).to_string())
     }
 
     fn schema(&self) -> Result<Schema> {

@@ -53,7 +53,7 @@ struct Judge {
 
 impl Validate {
     pub fn run(self) -> Result<Status> {
-        let schema = self.schema_options.add_rules(self.schema_options.open(&self.schema)?)?;
+        let schema = self.schema_options.open_with_rules(&self.schema)?;
         let judge = Arc::new(Judge { schema, replies: self.replies, failures_only: self.failures_only });
         let files = self.inputs.files(&[&self.output.path])?;
         let mut output = self.output.open()?;

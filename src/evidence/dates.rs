@@ -278,7 +278,7 @@ impl Dates {
     /// `None` unless the text states this date only under some order, and that order is wrong or unsettled.
     pub fn doubt(&self, date: NaiveDate, settled: Option<DateOrder>) -> Option<(Doubt, Span)> {
         let doubt_at = |read: &Mention| {
-            let others = self.mentions.iter().filter(|other| other.span == read.span && !other.is(date));
+            let others = self.near(&read.span).filter(|other| other.span == read.span && !other.is(date));
             let mut rivals = others.filter_map(|other| Some((other.order?, other.date()?)));
             let doubt = match settled {
                 Some(_) => Doubt::Misread(rivals.find(|&(order, _)| Some(order) == settled)?.1),

@@ -112,7 +112,7 @@ impl Check<'_> {
 
     fn scalar(&mut self, path: &Path, value: &Value, before: &[&Value], shape: Option<&TextShape>) {
         let document = self.document;
-        let places = document.places(value);
+
         let bounded =
             shape.filter(|shape| !shape.is_calendar() && (shape.pattern.is_some() || shape.max_length.is_some()));
         if bounded.zip(value.as_str()).is_some_and(|(shape, text)| self.clips_a_code(text, shape, before)) {
@@ -126,7 +126,7 @@ impl Check<'_> {
         let clipped = |old: &Value| {
             old.as_str().zip(value.as_str()).is_some_and(|(old, new)| too_long(old) && old.starts_with(new))
         };
-        let swapped = |old: &Value| clipped(old) || (places.is_empty() && !respelt(old, value));
+        let swapped = |old: &Value| clipped(old) || (document.places(value).is_empty() && !respelt(old, value));
         if let Some(old) = before.iter().find(|old| swapped(old) && self.states(old)) {
             self.refuse_swap(path, old, value);
         }

@@ -55,7 +55,11 @@ impl Job {
             unread: task.spans(&document.text).into(),
             pieces: Vec::new(),
             second_looks: None,
-            date_order: document.dates().order(&document.text).or(options.date_order),
+            date_order: options
+                .grounded
+                .then(|| document.dates().order(&document.text))
+                .flatten()
+                .or(options.date_order),
             document: Arc::new(document),
             deadline: options.deadline.map(|limit| now.saturating_add(limit)),
             attempts: 0,

@@ -174,6 +174,10 @@ impl Reading {
             shapes.drop_declined(&mut value);
         }
         let answer = self.check(value.clone(), task).inspect_err(|_| self.earlier_values.push(value))?;
+        // Pieces are merged by it, whether or not the user asks.
+        if !task.options.confidence && self.assignment.form.extent == Extent::Whole {
+            return Ok(answer);
+        }
         Ok(Answer {
             confidence: confidence::of_leaves(&answer.value, &reply.text, &reply.likelihoods, shapes),
             ..answer

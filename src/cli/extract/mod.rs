@@ -78,7 +78,7 @@ impl Extract {
         let mut tally = Tally::start();
         let model = Model::main(&self.model.model, &options)?;
         let stronger = Model::stronger(self.task.stronger_model(), &options)?;
-        let (job, outline) = (|| self.job(&model, stronger.as_ref(), &options), Outline::of(task.schema())?);
+        let (job, outline) = (|| self.job(&task, &model, stronger.as_ref(), &options), Outline::of(task.schema())?);
         let mut results = Results::open(&self.results, job, outline, &self.reading.carry, self.is_one_document()?)?;
         if let (Some(output), Some(journal)) = (self.results.output_to_keep(), &mut results.journal) {
             // A pipe cannot be read twice, so its documents wait in memory.
@@ -106,9 +106,18 @@ impl Extract {
         Ok(Status::after(summary.failed as usize))
     }
 
-    fn job(&self, model: &Model, stronger: Option<&Model>, options: &ModelOptions) -> Result<Job> {
+    fn job(
+        &self,
+        task: &formwork::Task,
+        model: &Model,
+        stronger: Option<&Model>,
+        options: &ModelOptions,
+    ) -> Result<Job> {
         let models = [model].into_iter().chain(stronger).map(Model::identity).collect::<Result<Vec<_>>>()?;
-        Ok(Job::new(&self.task.schema_fingerprint()?, &json!([self.task.fingerprint()?, models, options.context])))
+        Ok(Job::new(
+            &self.task.schema_fingerprint(task.schema())?,
+            &json!([self.task.fingerprint(task.schema())?, models, options.context]),
+        ))
     }
 
     /// Writes each document's result in order: the stored one if there is one, and else a new one.
