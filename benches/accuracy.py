@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from measure import RELEASE_BINARY, run
+from measure import RELEASE_BINARY, run, task_arguments, write_rows
 from score import facts, read
 
 
@@ -47,16 +47,21 @@ def serve_gold(documents: list[dict[str, Any]]) -> str:
 def measure(task: Path, options: argparse.Namespace, scratch: Path) -> None:
     documents, results = scratch / "documents.jsonl", scratch / "results.jsonl"
     gold = read(str(task / "dev.jsonl"))[: options.documents]
-    documents.write_text("".join(json.dumps(row) + "\n" for row in gold), encoding="utf-8")
-    schema = ["--schema", str(task / "schema.json")]
-    command = [options.binary, "extract", *schema, documents, "--confidence"]
+    write_rows(documents, gold)
+    command = [options.binary, "extract", *task_arguments(task, not options.no_examples), documents, "--confidence"]
     # The gold record is that of the whole document.
     command += ["--model", serve_gold(gold), "--piece-bytes", 10**6] if options.gold_replies else ["-m", options.model]
-    if (task / "examples.jsonl").exists() and not options.no_examples:
-        command += ["--examples", task / "examples.jsonl"]
     run(command, results)
 
-    evaluate = [options.binary, "eval", *schema, "--gold", documents, results, "--json"]
+    evaluate = [
+        options.binary,
+        "eval",
+        *task_arguments(task, with_examples=False),
+        "--gold",
+        documents,
+        results,
+        "--json",
+    ]
     report = json.loads(subprocess.run(evaluate, stdout=subprocess.PIPE, check=True).stdout)
     unstated = sum(
         ': "' in line and "no evidence" in line for row in read(str(results)) for line in row.get("warnings", [])

@@ -13,18 +13,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import RELEASE_BINARY, Run, run
+from measure import RELEASE_BINARY, Run, run, task_arguments, write_rows
 from score import read, score
 
 
 def compare(task: Path, options: argparse.Namespace, scratch: Path) -> float:
-    documents, results = scratch / "documents.jsonl", scratch / "results.jsonl"
-    lines = (task / "dev.jsonl").read_text(encoding="utf-8").split("\n")
-    documents.write_text("\n".join(lines[: options.documents]), encoding="utf-8")
-    gold = read(str(documents))
-    shared = [documents, "--model", options.model, "--schema", task / "schema.json", "--threads", options.threads]
-    if (task / "examples.jsonl").exists() and not options.no_examples:
-        shared += ["--examples", task / "examples.jsonl"]
+    gold, results = read(str(task / "dev.jsonl"))[: options.documents], scratch / "results.jsonl"
+    shared = [write_rows(scratch / "documents.jsonl", gold), "--model", options.model, "--threads", options.threads]
+    shared += task_arguments(task, not options.no_examples)
 
     def describe(measured: Run) -> str:
         scores = score(gold, read(str(results)))

@@ -5,12 +5,11 @@ With --peer, a Python that has torch and transformers then takes the same steps,
 """
 
 import argparse
-import json
 import os
 import tempfile
 from pathlib import Path
 
-from measure import RELEASE_BINARY, run
+from measure import RELEASE_BINARY, run, write_rows
 from score import read, score
 
 
@@ -18,8 +17,8 @@ def measure(task: Path, options: argparse.Namespace, scratch: Path) -> None:
     documents = read(str(task / "dev.jsonl"))
     solved, unseen, results = scratch / "solved.jsonl", scratch / "unseen.jsonl", scratch / "results.jsonl"
     examples = (read(str(task / "examples.jsonl")) + documents[-45:])[: options.examples]
-    for path, rows in ((solved, examples), (unseen, documents[:50])):
-        path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    write_rows(solved, examples)
+    write_rows(unseen, documents[:50])
     shared = ["--schema", task / "schema.json", "--threads", options.threads, "--no-cache"]
     ours = run([options.binary, "learn", *shared, "--examples", solved, "-m", options.model, "-o", scratch / "a"], None)
     run([options.binary, "extract", *shared, "--model", scratch / "a", unseen], results)

@@ -1,12 +1,13 @@
 """Runs a command, and measures its time and peak memory."""
 
+import json
 import os
 import signal
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,3 +53,17 @@ def run(
             errors.seek(0)
             raise SystemExit(f"{command[0]} failed: {errors.read().decode()}")
     return Run(seconds, usage.ru_maxrss / 1024, stopped)
+
+
+def write_rows(path: Path, rows: Iterable[object]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def task_arguments(task: Path, with_examples: bool = True) -> list[object]:
+    examples = task / "examples.jsonl"
+    return [
+        "--schema",
+        task / "schema.json",
+        *(["--examples", examples] if with_examples and examples.exists() else []),
+    ]

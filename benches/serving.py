@@ -21,7 +21,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import peer
-from measure import RELEASE_BINARY, run
+from measure import RELEASE_BINARY, run, task_arguments, write_rows
 from score import read, score
 
 
@@ -44,7 +44,7 @@ def report(name: str, documents: list[peer.Json], results: list[peer.Json], seco
 def time_server(name: str, url: str, options: argparse.Namespace, documents: list[peer.Json], slots: int = 1) -> None:
     schema = json.loads((options.task / "schema.json").read_text(encoding="utf-8"))
     opening = peer.opening_turns(schema, read(str(options.task / "examples.jsonl")))
-    constraint = {"response_format": {"type": "json_schema", "json_schema": {"name": "record", "schema": schema}}}
+    constraint = peer.constraint_of(schema)
     first, *others = documents
     with ThreadPoolExecutor(options.clients) as pool:
         list(pool.map(lambda _: peer.extract(url, opening, constraint, first), range(slots)))
@@ -55,10 +55,10 @@ def time_server(name: str, url: str, options: argparse.Namespace, documents: lis
 
 def time_command(options: argparse.Namespace, documents: list[peer.Json], scratch: Path) -> None:
     command = [options.binary, "extract", scratch / "in.jsonl", "--model", options.model, "--threads", options.threads]
-    command += ["--schema", options.task / "schema.json", "--examples", options.task / "examples.jsonl"]
+    command += task_arguments(options.task)
     seconds = []
     for count in (1, 1, len(documents)):
-        (scratch / "in.jsonl").write_text("\n".join(map(json.dumps, documents[:count])), encoding="utf-8")
+        write_rows(scratch / "in.jsonl", documents[:count])
         seconds.append(run(command, scratch / "out.jsonl").seconds)
     report("formwork extract", documents[1:], read(str(scratch / "out.jsonl"))[1:], seconds[2] - seconds[1])
 

@@ -42,6 +42,8 @@ pub(crate) trait Guide: Send {
     fn lean(&mut self, piece: &[u8]) -> Lean;
     fn read(&mut self, piece: &[u8]);
     fn fork(&self) -> Box<dyn Guide>;
+    /// Drops the leanings that make up for an untrained model's faults.
+    fn expect_trained_model(&mut self);
 }
 
 /// A [`Guide`]'s view of one piece. Its figures are added to logarithms of probabilities.
@@ -74,14 +76,23 @@ pub struct Likelihood {
     pub log_probability: f32,
 }
 
+/// Whose words a request's opening holds. A client's may not be kept on disk.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Asker {
+    User,
+    /// A client of the server, who gave a schema and one message.
+    Client,
+    /// A client who gave further messages, which the model must see.
+    Chat,
+}
+
 #[non_exhaustive]
 pub struct Request {
     /// The same for all attempts at one document, so that a repair can continue from its cache.
     pub conversation: u64,
     /// The messages that every document of a task begins with.
     pub opening: Arc<[Message]>,
-    /// Whether the opening is a client's, and so may not be kept on disk.
-    pub(crate) is_private: bool,
+    pub(crate) asker: Asker,
     /// The messages after the opening.
     pub turns: Vec<Message>,
     /// The schema to mask the reply with, if any.
@@ -122,6 +133,13 @@ pub enum Finish {
         message: String,
         transient: bool,
     },
+}
+
+impl Finish {
+    /// An error that another try would not mend.
+    pub(crate) fn failed(error: impl std::fmt::Display) -> Self {
+        Self::Error { message: format!("{error:#}"), transient: false }
+    }
 }
 
 /// Tokens, counted as if nothing were cached.

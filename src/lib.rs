@@ -36,6 +36,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(not(feature = "model"), allow(dead_code))]
 
+mod encoding;
 mod evidence;
 mod extract;
 mod fault;
@@ -77,8 +78,6 @@ pub use extract::{
 pub use fault::{Fault, Kind, Rejection};
 pub use generate::{Generator, Usage};
 pub use json::{Path, inline as json_line, parse_value as parse_json};
-#[doc(hidden)]
-pub use outline::Outline;
 #[cfg(feature = "remote")]
 pub use remote::{Remote, RemoteError};
 pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};
@@ -86,11 +85,17 @@ pub use score::{Mistake, Score, Tally};
 #[cfg(feature = "model")]
 #[doc(hidden)]
 pub use serve::{Server, ServerOptions};
+#[doc(hidden)]
+pub use {
+    encoding::{decoded, read_bytes, read_text, text_of},
+    json::rows as json_rows,
+    outline::Outline,
+};
 #[cfg(feature = "model")]
 pub use {
     grammar::Acceptor,
     kernels::Kernel,
-    learn::{LearnError, LearnOptions, Learnt, Progress, check_adapter, learn},
+    learn::{LearnError, LearnOptions, Learnt, Progress, adapter_opening, learn},
     load::{CatalogueEntry, Device, Family, LoadError, ModelOptions, load_model, load_prompter, model_identity},
     store::DiskCache,
     text::Prompter,
@@ -105,38 +110,6 @@ pub mod internals {
     pub use crate::load::tiny::SEED as TINY_SEED;
     pub use crate::load::tiny_files::{tiny_files, tiny_gguf};
     pub use crate::load::{load_decoder, load_reference};
-}
-
-/// Drops a byte-order mark, and turns the UTF-16 that it may announce into UTF-8.
-#[doc(hidden)]
-pub fn decoded(bytes: impl std::io::Read) -> impl std::io::Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-/// Decodes UTF-8 or Windows-1252.
-#[doc(hidden)]
-pub fn text_of(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
-    match str::from_utf8(bytes) {
-        Ok(text) => Ok(text.into()),
-        Err(_) if bytes.iter().any(|byte| matches!(byte, 0..=8 | 14..=25)) => Err("it is binary data, not text".into()),
-        Err(_) => Ok(encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0),
-    }
-}
-
-/// Reads all the bytes, unless there are more than `max_bytes`.
-#[doc(hidden)]
-pub fn read_bytes(source: impl std::io::Read, max_bytes: u64) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if std::io::Read::read_to_end(&mut source.take(max_bytes + 1), &mut bytes)? as u64 > max_bytes {
-        return Err(std::io::Error::other(format!("it is larger than the limit of {} MB", max_bytes >> 20)));
-    }
-    Ok(bytes)
-}
-
-/// Reads a whole text, unless it is longer than `max_bytes`.
-#[doc(hidden)]
-pub fn read_text(bytes: impl std::io::Read, max_bytes: u64) -> std::io::Result<String> {
-    Ok(text_of(&read_bytes(decoded(bytes), max_bytes)?).map_err(std::io::Error::other)?.into_owned())
 }
 
 /// Whether a URL's host is this machine.

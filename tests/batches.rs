@@ -334,16 +334,58 @@ fn a_finished_job_that_went_on_and_was_killed_can_be_updated() {
 }
 
 #[test]
-fn a_plain_part_never_hides_the_html_one() {
+fn neither_part_of_a_mail_hides_the_other() {
     let stub = "Please view this mail in an HTML client.";
-    let invoice = "Invoice 4711, total 980 EUR, due 3 March 2027.";
-    for (rich, body) in [(invoice, invoice), ("980 EUR", &format!("{stub}\n\n980 EUR")), (stub, stub)] {
+    let (offer, invoice) = ("We thank you for your order of ropes and tents.", "Total 980 EUR");
+    let cases = [
+        (stub, offer, format!("{offer}\n\n{stub}")),
+        (stub, invoice, format!("{stub}\n\n{invoice}")),
+        (offer, offer, offer.to_owned()),
+        (&format!("We thank you for your order\n{invoice}"), offer, format!("{offer}\n\n{invoice}")),
+    ];
+    for (plain, rich, body) in cases {
         let mail = format!(
-            "Subject: s\nContent-Type: multipart/alternative; boundary=B\n\n--B\nContent-Type: text/plain\n\n{stub}\n\
+            "Subject: s\nContent-Type: multipart/alternative; boundary=B\n\n--B\nContent-Type: text/plain\n\n{plain}\n\
             --B\nContent-Type: text/html\n\n<p>{rich}</p>\n--B--\n"
         );
         assert_eq!(read("a.eml", mail.as_bytes()).0, format!("Subject: s\n\n{body}"));
     }
+}
+
+#[test]
+fn damaged_text_and_other_code_pages_are_refused_and_not_garbled() {
+    let cut = &"Zoë paid 5 €".as_bytes()[..14];
+    let folder = Folder::with(&[
+        ("in/a", cut),
+        ("in/b", b"\xd1\xf7\xe5\xf2 17"),
+        ("in/c", b"\x84Fu\xdf\x93, Gr\xf6\xdfe"),
+        ("in/~$d.docx", b""),
+    ]);
+    let run = folder.extract(&["in", "--with-text"]);
+    assert_eq!(run.column("/error/reason"), json!(["bad_input", "bad_input", null]));
+    assert!(run.out.contains("save it as UTF-8") && run.out.contains("„Fuß“, Größe"), "{}", run.out);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_does_not_read_its_own_redirected_output() {
+    let folder = Folder::with(&[("in/a.jsonl", rows(3).as_bytes()), ("in/b.jsonl", b"\"earlier\"\n")]);
+    let output = std::fs::File::options().append(true).open(folder.path("in/b.jsonl")).unwrap();
+    let arguments = ["validate", "--schema", r#"{"type": "object"}"#, "--failures-only", "in"];
+    assert!(folder.command(&arguments).stdout(output).output().unwrap().status.success());
+}
+
+#[cfg(unix)]
+#[test]
+fn rules_on_a_pipe_count_in_what_a_job_is() {
+    let folder = Folder::with(&[("in.jsonl", rows(1).as_bytes())]);
+    let status = |rules: &str| {
+        let arguments = ["extract", "-m", "tiny", "-s", FLAG, "in.jsonl", "-o", "out.jsonl", "--rules", "/dev/stdin"];
+        let mut job = folder.command(&arguments).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        job.stdin.take().unwrap().write_all(rules.as_bytes()).unwrap();
+        job.wait().unwrap().code()
+    };
+    assert_eq!([r#"["true"]"#, r#"["false"]"#].map(status), [Some(0), Some(2)]);
 }
 
 #[test]

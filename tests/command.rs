@@ -91,6 +91,9 @@ fn what_cannot_run_exits_with_2_and_names_the_cause() {
     let cases = [
         (folder.extract(&["missing.txt"]), "cannot read missing.txt"),
         (folder.extract(&["--text", "a", "--examples", "wrong.jsonl"]), "urgent: expected boolean, got number"),
+        (folder.run(&["extract", "-m", "tiny", "-s", r#"{"age": "int"}"#, "--text", "a"]), "a sample record"),
+        (folder.extract(&["--text", "a", "-o", "sheet.XLSX"]), "end OUT in .csv"),
+        (folder.extract(&["--text", "a", "--examples", "kept.jsonl"]), "kept.jsonl: line 1: it must be JSONL"),
         (folder.extract(&["--text", "a", "--device", "cuda"]), "no cuda device"),
         (folder.extract(&["--text", "a", "--kernel", "mmx"]), "portable"),
         (folder.extract(&["--text", "a", "--batch", "0"]), "--batch"),

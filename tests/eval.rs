@@ -1,7 +1,8 @@
 //! `formwork eval`, on figures that were worked out without it.
 
+mod binary;
+
 use serde_json::{Value, json};
-use std::process::Command;
 
 const GOLD: &str = r#"{"id": 1, "gold": {"name": "Straße  Eins", "sum": 12.0, "tags": [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]}}
 {"id": "b", "gold": {"name": "Bo", "sum": null, "tags": []}}
@@ -14,17 +15,14 @@ const RESULTS: &str = r#"{"id": "b", "ok": true, "value": {"name": "Bo", "sum": 
 {"id": "stranger", "ok": true, "value": {"name": "Di"}}
 "#;
 
-fn eval(results: &str, flags: &[&str]) -> std::process::Output {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("gold.jsonl"), GOLD).unwrap();
-    std::fs::write(folder.path().join("results.jsonl"), results).unwrap();
-    let arguments = ["eval", "--schema", "{}", "--gold", "gold.jsonl", "results.jsonl"];
-    Command::new(env!("CARGO_BIN_EXE_formwork")).current_dir(&folder).args(arguments).args(flags).output().unwrap()
+fn eval(results: &str, flags: &[&str]) -> binary::Run {
+    let folder = binary::Folder::with(&[("gold.jsonl", GOLD.as_bytes()), ("results.jsonl", results.as_bytes())]);
+    folder.run(&[&["eval", "--schema", "{}", "--gold", "gold.jsonl", "results.jsonl"], flags].concat())
 }
 
 #[test]
 fn facts_are_counted_by_field_and_a_failure_finds_nothing() {
-    let report: Value = serde_json::from_slice(&eval(RESULTS, &["--json"]).stdout).unwrap();
+    let report: Value = serde_json::from_str(&eval(RESULTS, &["--json"]).out).unwrap();
     assert_eq!(report["facts"], json!({"right": 4, "found": 5, "wanted": 7}));
     assert_eq!(
         [&report["precision"], &report["recall"], &report["f1"]].map(Value::as_f64),
@@ -36,7 +34,7 @@ fn facts_are_counted_by_field_and_a_failure_finds_nothing() {
     let interval: [f64; 2] = serde_json::from_value(report["f1_interval"].clone()).unwrap();
     assert!(interval[0] < 0.5 && 0.8 < interval[1] && interval[1] <= 0.857, "{interval:?}");
 
-    let table = String::from_utf8(eval(RESULTS, &[]).stdout).unwrap();
+    let table = eval(RESULTS, &[]).out;
     assert!(
         table.contains("mistakes:\nc\n  failed: no luck") && table.contains("sum: expected nothing, got 3"),
         "{table}"
@@ -49,6 +47,6 @@ fn files_that_do_not_belong_together_are_refused() {
         [(r#"{"id": "z", "ok": false}"#, "no result has the id"), (GOLD, "results.jsonl:1: the line has no \"ok\"")]
     {
         let output = eval(results, &[]);
-        assert!(output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains(cause));
+        assert!(output.status == 2 && output.errors.contains(cause));
     }
 }

@@ -103,6 +103,28 @@ fn a_date_needs_a_basis() {
 }
 
 #[test]
+fn a_time_of_day_is_found_in_its_usual_spellings_and_an_invented_one_is_named() {
+    let cases = [
+        ("at 10:30", "10:30:00Z", Stated),
+        ("at 3 p.m.", "15:00:00Z", Stated),
+        ("at 3:15", "15:15:00+01:00", Stated),
+        ("um 14.30 Uhr", "14:30:00Z", Stated),
+        ("à 9h05", "09:05:00Z", Stated),
+        ("at noon", "12:00:00Z", Stated),
+        ("at 12:10am", "00:10:00Z", Stated),
+        ("at 3am", "15:00:00Z", Warned),
+        ("at 03:15", "15:15:00Z", Warned),
+        ("for 10 people", "10:00:00Z", Warned),
+    ];
+    for (text, value, expected) in cases {
+        assert_eq!(verdict(run(&formatted("time"), text, value)), expected, "{value} in {text}");
+    }
+    let warnings = |value| run(&formatted("date-time"), "On 3 March 2026 at 10:30", value).unwrap().warnings;
+    assert!(warnings("2026-03-03T10:30:00Z").is_empty() && warnings("2026-03-03T00:00:00Z").is_empty());
+    assert!(warnings("2026-03-03T23:59:00Z")[0].starts_with("x: the time of day"));
+}
+
+#[test]
 fn a_date_in_figures_follows_the_order_that_is_settled() {
     let read = |text: &str, value: &str, date_order| {
         let found = run_with(&formatted("date"), text, value.into(), &[], Options { date_order, ..Options::default() })
@@ -118,6 +140,9 @@ fn a_date_in_figures_follows_the_order_that_is_settled() {
         ("Due 03/04/2026", None, None),
         ("Due 03/04/26", None, None),
         ("Due 03/04/2026, by section 4.2.10 of version 2.13.15", None, None),
+        ("Fertilizer 20-10-10, firmware 10.11.12. Due 03/04/2026", None, None),
+        ("Sort code 20-12-45. Due 03/04/2026", Some(DateOrder::MonthFirst), Some(march)),
+        ("Fällig am 03.04.26", None, Some(april)),
         ("Due 03/04/2026", Some(DateOrder::DayFirst), Some(april)),
         ("Due 03/04/2026", Some(DateOrder::MonthFirst), Some(march)),
         ("Sent 25/03/2026, due 03/04/2026", None, Some(april)),

@@ -141,8 +141,12 @@ impl Generator for Reader {
 }
 
 fn read(schema: Value, text: &str, reader: fn(&str) -> Value) -> Value {
+    extraction(schema, text, reader).value
+}
+
+fn extraction(schema: Value, text: &str, reader: fn(&str) -> Value) -> formwork::Extraction {
     let task = Task::new(Schema::new(schema).unwrap(), &[], Options { piece_bytes: 600, ..Options::default() });
-    Extractor::new(Reader(reader, Vec::new()), task.unwrap()).extract(text).unwrap().value
+    Extractor::new(Reader(reader, Vec::new()), task.unwrap()).extract(text).unwrap()
 }
 
 #[test]
@@ -158,6 +162,9 @@ fn rows_that_share_a_header_and_codes_that_differ_in_case_stay_apart() {
         read(json!({"type": "array"}), &format!("aB1 Ab1\n{text}"), |_| json!(["aB1", "Ab1"])),
         json!(["aB1", "Ab1"])
     );
+    let names = |text: &str| ["aB1", "Ab1", "Rope", "ROPE"].into_iter().filter(|name| text.contains(name)).collect();
+    let apart = format!("{text}aB1 Rope\n{text}Ab1 ROPE");
+    assert_eq!(read(json!({"type": "array"}), &apart, names).as_array().unwrap().len(), 3);
 }
 
 #[test]
@@ -167,4 +174,28 @@ fn one_piece_that_finds_a_fact_outweighs_many_that_do_not_even_in_a_recursive_sc
     let text = format!("{}It renews. The title is lost.", "Nothing happens.\n".repeat(200));
     let value = read(schema, &text, |text| json!({"renews": text.contains("It renews"), "boss": {"renews": false}}));
     assert_eq!(value, json!({"renews": true, "boss": {"renews": false}}));
+}
+
+#[test]
+fn a_wrong_answer_of_one_piece_does_not_prevent_a_second_look() {
+    let filler = "Nothing happens.\n".repeat(100);
+    let text = format!("Knots, of Leeds.\n{filler}The home port is Hull.\n{filler}");
+    let schema = json!({"type": "object", "properties": {"home_port": {"type": "string"}}});
+    let found = extraction(schema, &text, |text| match text.contains("Find home_port") {
+        true => json!({"home_port": text.contains("Hull").then_some("Hull")}),
+        false => json!({"home_port": text.contains("Leeds").then_some("Leeds")}),
+    });
+    assert_eq!(found.value, json!({"home_port": "Hull"}));
+    assert_eq!(found.warnings[0], r#"home_port: other pieces of the document gave "Leeds""#);
+}
+
+#[test]
+fn a_piece_that_chose_another_branch_of_a_union_is_named() {
+    let branch = |kind| json!({"type": "object", "properties": {"kind": {"const": kind}, "name": {"type": "string"}}});
+    let text = format!("Ada\n{}Bob", "Nothing happens.\n".repeat(200));
+    let found = extraction(json!({"anyOf": [branch("a"), branch("b")]}), &text, |text| match text.contains("Bob") {
+        true => json!({"kind": "b", "name": "Bob"}),
+        false => json!({"kind": "a", "name": "Ada"}),
+    });
+    assert!(found.value["name"] == "Ada" && found.warnings[0].contains("Bob"), "{found:?}");
 }

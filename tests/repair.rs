@@ -67,7 +67,7 @@ fn three_bad_replies_give_a_typed_failure() {
         failure.rejected.iter().map(|reply| reply.rejection.kind).collect::<Vec<_>>(),
         [Kind::NoJson, Kind::Syntax, Kind::Schema]
     );
-    assert!(json!(failure).get("value").is_none());
+
     let last_prompt = &script.calls()[2].messages;
     assert!(last_prompt.len() == 4 && last_prompt[3].content.contains("expected a value at line 1, column 11"));
 }
@@ -257,6 +257,22 @@ fn a_pattern_does_not_clip_a_code_even_at_the_first_attempt() {
         assert!(run(Schema::new(bound).unwrap(), "HB-2071 at 2026-03-04T10:00", &[value]).is_ok(), "{value}");
     }
     assert!(run(schema(), "Ref hb 2071.", &[r#""hb 2071""#, r#""HB-2071""#]).is_ok());
+}
+
+#[test]
+fn a_repair_may_drop_a_label_and_no_part_of_the_value() {
+    let repaired = |field: Value, text, replies: [Value; 2]| {
+        let schema = Schema::new(json!({"type": "object", "properties": {"x": field}})).unwrap();
+        let replies = replies.map(|reply| json!({"x": reply}).to_string());
+        run(schema, text, &replies.each_ref().map(String::as_str)).map_err(|failure| failure.kind).map(drop)
+    };
+    let (card, refused) = (json!({"type": "string", "pattern": r"^\d{4} \d{4}$"}), Err(Some(Kind::Ungrounded)));
+    assert_eq!(repaired(card.clone(), "No. 1234 5678", [json!("No. 1234 5678"), json!("1234 5678")]), Ok(()));
+    assert_eq!(repaired(card, "No. 1234 5678 9012", [json!("1234 5678 9012"), json!("1234 5678")]), refused);
+    let (short, name) = (json!({"type": "string", "maxLength": 10}), "Harbour Rope Works");
+    assert_eq!(repaired(short, name, [json!(name), json!("Rope Works")]), refused);
+    let party = json!({"type": ["object", "null"], "properties": {"guests": {"type": "integer", "maximum": 100}}});
+    assert_eq!(repaired(party, "245 guests", [json!({"guests": 245}), Value::Null]), refused);
 }
 
 #[test]

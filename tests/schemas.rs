@@ -43,6 +43,23 @@ fn a_union_reports_the_branch_that_was_meant() {
 }
 
 #[test]
+fn a_fault_deep_in_a_recursive_union_is_refused_without_trying_every_branch() {
+    let branch = |name| json!({"type": "object", "properties": {"op": {"const": name}, "arg": {"$ref": "#"}}});
+    let branches: Vec<_> = ["a", "b", "c", "d"].map(branch).into_iter().chain([json!({"type": "integer"})]).collect();
+    let schema = Schema::new(json!({"anyOf": branches})).unwrap();
+    let nested = |depth, leaf: &str| format!("{}{leaf}{}", r#"{"op": "d", "arg": "#.repeat(depth), "}".repeat(depth));
+    assert!(schema.read_reply(&nested(9, "1")).is_ok());
+    assert!(errors(&schema, &nested(4, "true")).starts_with("arg.arg.arg.arg: "));
+    assert!(schema.read_reply(&nested(9, "true")).unwrap_err().to_string().contains("nests too deeply"));
+}
+
+#[test]
+fn a_misspelt_source_is_an_error() {
+    let error = Schema::new(json!({"type": "string", "x-source": "copy"})).and_then(|schema| schema.report());
+    assert!(error.unwrap_err().to_string().contains("`copied`, `read`, `inferred`"));
+}
+
+#[test]
 fn verdicts_agree_with_the_validators_own_route() {
     let rng = &mut Rng::with_seed(1);
     for _ in 0..common::rounds(500) {

@@ -76,8 +76,8 @@ impl Eval {
                 let confidence = serde_json::from_value(result["confidence"].clone()).unwrap_or_default();
                 let mistakes =
                     score.add(&record["gold"], if succeeded { &result["value"] } else { &Value::Null }, &confidence);
-                let failure =
-                    (!succeeded).then(|| result["error"]["detail"].as_str().unwrap_or("there is no value").to_owned());
+                let failure = (!succeeded)
+                    .then(|| result["error"]["detail"].as_str().unwrap_or("no result has this id").to_owned());
                 misses.extend((!mistakes.is_empty()).then(|| Miss { id: id.clone(), failure, mistakes }));
                 (documents, valid) = (documents + 1, valid + usize::from(succeeded));
             }

@@ -44,7 +44,7 @@ impl Model {
 
     pub fn identity(&self) -> Result<String> {
         Ok(match self {
-            Self::Local(name, options) => formwork::model_identity(name, options)?,
+            Self::Local(name, _) => formwork::model_identity(name)?,
             Self::Remote(remote) => remote.to_string(),
         })
     }

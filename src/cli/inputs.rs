@@ -70,7 +70,10 @@ impl Inputs {
                 Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
             })
         };
-        let written: Vec<_> = writes.iter().filter_map(|path| canonical(path.as_ref()?)).collect();
+        // Where a shell has sent the output to a file that is an input too, a run would read its own lines for ever.
+        let redirected = ["/dev/stdout", "/dev/stderr"].map(Path::new).into_iter().filter(|path| path.is_file());
+        let written: Vec<_> =
+            writes.iter().filter_map(|path| path.as_deref()).chain(redirected).filter_map(canonical).collect();
         let is_written =
             move |path: &Path| !written.is_empty() && canonical(path).is_some_and(|path| written.contains(&path));
         for path in paths.iter().filter(|path| *path != Path::new(STANDARD_INPUT)) {
@@ -92,7 +95,7 @@ impl Inputs {
                 is_folder.then(|| walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name()).into_iter();
             let visible = walk.flat_map(|walk| {
                 walk.into_iter()
-                    .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.'))
+                    .filter_entry(|entry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy()))
             });
             let is_written = is_written.clone();
             let inside = visible.filter_map(move |entry| match entry {
@@ -103,6 +106,11 @@ impl Inputs {
             inside.chain((!is_folder).then(|| input(&root, Ok(root.clone()))))
         }))
     }
+}
+
+/// Word keeps a `~$` file beside each that it has open.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') || name.starts_with("~$")
 }
 
 fn layout(path: &Path) -> Layout {
@@ -224,11 +232,21 @@ pub fn lines(first_line: usize, block: &[u8]) -> impl Iterator<Item = (usize, Re
 
 /// The rows of a JSONL text, each with its place.
 pub fn json_rows(name: &str, text: &str) -> impl Iterator<Item = Result<(String, serde_json::Value)>> {
-    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).map(move |(number, line)| {
+    formwork::json_rows(text).map(move |(number, row)| {
         let place = format!("{name}:{number}");
-        let row = formwork::parse_json(line).map_err(|cause| anyhow::anyhow!("{place}: {cause}"))?;
-        Ok((place, row))
+        row.map_err(|cause| anyhow::anyhow!("{place}: {cause}")).map(|row| (place, row))
     })
+}
+
+/// A file that an option names. It is read once, since it may be a pipe.
+#[derive(Clone)]
+pub struct NamedText {
+    pub name: String,
+    pub text: String,
+}
+
+pub fn named_text(name: &str) -> Result<NamedText, String> {
+    Ok(NamedText { name: name.into(), text: read_file(name.as_ref()).map_err(|error| format!("{error:#}"))? })
 }
 
 pub fn read_file(path: &Path) -> Result<String> {

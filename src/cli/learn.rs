@@ -54,7 +54,7 @@ impl Learn {
         let schema = self.schema_options.open_with_rules(&self.schema)?;
         let (places, examples): (Vec<_>, Vec<_>) = self.read_examples()?.into_iter().unzip();
         let Self { epochs, rank, learning_rate, seed, overwrite, .. } = self;
-        let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options()?);
+        let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options());
         prepare_process(model.threads);
         let bar = ProgressBar::no_length()
             .with_style(ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left, {msg}")?);
@@ -147,7 +147,7 @@ fn show(progress: Progress, bar: &ProgressBar, processor: &str) {
         Progress::Planned { steps, tokens, set_aside, memory_bytes } => {
             let memory = DecimalBytes(memory_bytes as u64);
             eprintln!(
-                "Training for {steps} steps on {processor}, in about {memory} of memory. {set_aside} examples are set aside at first."
+                "Training for {steps} steps on {processor}, in about {memory} of memory. Set aside at first: {set_aside} of the examples."
             );
             bar.set_length(tokens as u64);
         }

@@ -50,7 +50,7 @@ pub enum Command {
     #[cfg(feature = "model")]
     #[command(after_help = "Examples:\n  \
         formwork extract --schema 'name, age int' --text 'Ada is 36.'\n  \
-        formwork extract --schema invoice scans/ -o invoices.jsonl\n  \
+        formwork extract --schema invoice inbox/ -o invoices.jsonl\n  \
         formwork extract --schema ticket.json --examples solved.jsonl tickets.csv\n  \
         formwork extract --schema contact --model 'http://localhost:11434/v1#qwen3' mail/")]
     Extract(Box<extract::Extract>),

@@ -42,13 +42,13 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
-    pub fn options(&self) -> Result<ModelOptions> {
+    pub fn options(&self) -> ModelOptions {
         let default = ModelOptions::on(self.device.clone());
         let limit = |cache: DiskCache| DiskCache {
             max_bytes: self.cache_gb.map_or(cache.max_bytes, |size| (size * 1e9) as u64),
             ..cache
         };
-        Ok(ModelOptions {
+        ModelOptions {
             threads: self.threads.unwrap_or(default.threads),
             kernel: self.kernel.unwrap_or(default.kernel),
             batch: self.batch.unwrap_or(default.batch),
@@ -57,7 +57,7 @@ impl ModelArgs {
             drafts: !self.no_drafts,
             disk_cache: default.disk_cache.filter(|_| !self.no_cache).map(limit),
             ..default
-        })
+        }
     }
 }
 

@@ -1,18 +1,17 @@
 //! How a schema is named on the command line, and `formwork schema`.
 
 use super::Status;
-use super::inputs::read_file;
+use super::inputs::{NamedText, named_text};
 use anyhow::{Context, Result, anyhow};
 use formwork::{Draft, Enforcer, ReadySchema, Report, Schema, SchemaOptions, json_line, parse_json};
 use std::io::Write;
-use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Schema options")]
 pub struct SchemaArgs {
     /// A JSON file of business rules in CEL: [{"rule": "end > start", "message": "..."}]
-    #[arg(long, value_name = "FILE")]
-    pub rules: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = named_text)]
+    pub rules: Option<NamedText>,
     /// The draft of a schema that has no $schema
     #[arg(long)]
     draft: Option<Draft>,
@@ -40,9 +39,9 @@ impl SchemaArgs {
     }
 
     pub fn add_rules(&self, schema: Schema) -> Result<Schema> {
-        let Some(path) = &self.rules else { return Ok(schema) };
-        let rules = parse_json(&read_file(path)?).map_err(|cause| anyhow!(cause));
-        rules.and_then(|rules| Ok(schema.with_rules(&rules)?)).with_context(|| path.display().to_string())
+        let Some(NamedText { name, text }) = &self.rules else { return Ok(schema) };
+        let rules = parse_json(text).map_err(|cause| anyhow!(cause));
+        rules.and_then(|rules| Ok(schema.with_rules(&rules)?)).context(name.clone())
     }
 }
 
@@ -55,7 +54,7 @@ pub enum SchemaCommand {
         /// Instead, say for each line of this file whether the grammar could produce it
         #[cfg(feature = "model")]
         #[arg(long, value_name = "INSTANCES.jsonl")]
-        accepts: Option<PathBuf>,
+        accepts: Option<std::path::PathBuf>,
         /// Print the report as JSON
         #[arg(long)]
         json: bool,
@@ -100,12 +99,12 @@ impl SchemaCommand {
 #[cfg(feature = "model")]
 fn print_acceptance(acceptor: &formwork::Acceptor, path: &std::path::Path, out: &mut impl Write) -> Result<Status> {
     let mut unreadable = 0;
-    for (index, line) in read_file(path)?.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-        let instance = parse_json(line).inspect_err(|cause| {
-            eprintln!("formwork: {}:{}: {cause}", path.display(), index + 1);
+    for instance in super::inputs::json_rows(&path.display().to_string(), &super::inputs::read_file(path)?) {
+        let instance = instance.inspect_err(|cause| {
+            eprintln!("formwork: {cause}");
             unreadable += 1;
         });
-        writeln!(out, "{{\"accepted\": {}}}", instance.is_ok_and(|instance| acceptor.accepts(&instance)))?;
+        writeln!(out, "{{\"accepted\": {}}}", instance.is_ok_and(|(_, instance)| acceptor.accepts(&instance)))?;
     }
     Ok(Status::after(unreadable))
 }

@@ -33,7 +33,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<Status> {
-        let options = self.model.options()?;
+        let options = self.model.options();
         let model = Model::main(&self.model.model, &options)?;
         let stronger = Model::stronger(self.escalate_to, &options)?;
         let (name, processor) = (model.short_name(), model.processor());

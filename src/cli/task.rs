@@ -1,11 +1,11 @@
 //! The options that say what to extract, and how hard to try.
 
-use super::inputs::read_file;
+use super::inputs::{NamedText, named_text};
 use super::schema::{SchemaArgs, pair};
-use anyhow::{Context, Result};
-use formwork::{DateOrder, Example, Options, ReadySchema, Schema, Task};
+use anyhow::{Context, Result, ensure};
+use formwork::{DateOrder, Enforcer, Example, Options, ReadySchema, Schema, Task};
 use serde_json::{Value, json};
-use std::path::PathBuf;
+
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -17,8 +17,8 @@ pub struct TaskArgs {
     #[arg(long, value_name = "NAME=SCHEMA", value_parser = pair, conflicts_with = "schema")]
     tool: Vec<(String, String)>,
     /// Solved documents to show the model, as JSONL of {"text", "gold"}
-    #[arg(long, value_name = "FILE")]
-    examples: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = named_text)]
+    examples: Option<NamedText>,
     #[command(flatten)]
     limits: LoopArgs,
     #[command(flatten)]
@@ -75,8 +75,8 @@ struct EvidenceArgs {
     max_document_mb: Option<usize>,
 }
 
-fn text(path: &Option<PathBuf>) -> Result<Option<String>> {
-    path.as_deref().map(read_file).transpose()
+fn text(file: &Option<NamedText>) -> Option<&str> {
+    Some(&file.as_ref()?.text)
 }
 
 fn seconds(text: &str) -> Result<Duration> {
@@ -89,18 +89,18 @@ impl TaskArgs {
     }
 
     /// Stands for the schema, the rules, the examples and the loop's options, wherever their files lie.
-    pub fn fingerprint(&self, schema: &Schema) -> Result<String> {
+    pub fn fingerprint(&self, schema: &Schema) -> String {
         let mut options = [json!(self.limits), json!(self.evidence)];
         // An option that a later version adds leaves the fingerprint as it was, unless it is used.
         for group in options.iter_mut().filter_map(Value::as_object_mut) {
             group.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
         }
-        Ok(json!([self.schema_fingerprint(schema)?, text(&self.examples)?, options]).to_string())
+        json!([self.schema_fingerprint(schema), text(&self.examples), options]).to_string()
     }
 
     /// Stands for what is valid: the schema and the rules.
-    pub fn schema_fingerprint(&self, schema: &Schema) -> Result<String> {
-        Ok(json!([schema.identity(), text(&self.schema_options.rules)?]).to_string())
+    pub fn schema_fingerprint(&self, schema: &Schema) -> String {
+        json!([schema.identity(), text(&self.schema_options.rules)]).to_string()
     }
 
     fn schema(&self) -> Result<Schema> {
@@ -114,8 +114,13 @@ impl TaskArgs {
 
     pub fn task(&self) -> Result<Task> {
         let (schema, ready) = (self.schema()?, self.schema.as_deref().and_then(ReadySchema::named));
+        let keywords = schema.report()?.keywords;
+        ensure!(
+            keywords.is_empty() || keywords.iter().any(|keyword| keyword.enforced_by != Enforcer::Nobody),
+            "the schema asks nothing of a value; if it is a sample record, write a JSON Schema or a list such as 'name, age int'"
+        );
         let examples = match &self.examples {
-            Some(path) => Example::read_lines(&read_file(path)?).with_context(|| path.display().to_string())?,
+            Some(NamedText { name, text }) => Example::read_lines(text).context(name.clone())?,
             // The user's own rules may not suit the examples that ship with a ready schema.
             None => Example::read_lines(ready.map_or("", |ready| ready.examples))?
                 .into_iter()

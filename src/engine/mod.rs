@@ -16,10 +16,10 @@ use crate::lm::LanguageModel;
 use crate::text::Prompter;
 use anyhow::Result;
 use draft::Drafter;
-use opening::Opening;
+use opening::Openings;
 use sequence::{Past, Sequence};
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+
 use std::time::Instant;
 
 /// The positions that a new sequence is assumed to need for its reply.
@@ -41,8 +41,7 @@ pub struct Engine<M: LanguageModel> {
     grammars: Grammars,
     settings: Settings,
     drafter: Drafter,
-    /// The latest opening. Earlier ones live as long as their sequences.
-    opening: Option<Opening<M::State>>,
+    openings: Openings<M::State>,
     queue: VecDeque<Queued>,
     running: Vec<Sequence<M::State>>,
     /// Finished attempts that a repair may continue from.
@@ -64,7 +63,7 @@ impl<M: LanguageModel> Engine<M> {
             settings: Settings { context: settings.context.min(model.context()), ..settings },
             model,
             prompter,
-            opening: None,
+            openings: Openings::new(settings.cache_tokens / 2),
             queue: VecDeque::new(),
             running: Vec::new(),
             resumable: HashMap::new(),
@@ -99,11 +98,7 @@ impl<M: LanguageModel> Engine<M> {
                 "the instructions and examples alone overfill the context of {context}"
             )));
         }
-        if self.opening.as_ref().is_none_or(|opening| opening.messages != request.opening) {
-            self.opening =
-                Some(Opening::new(Arc::clone(&request.opening), request.is_private, &self.prompter).map_err(failed)?);
-        }
-        let opening = self.opening.as_ref().expect("just set");
+        let opening = self.openings.turn_to(request, &self.prompter).map_err(Finish::failed)?;
         let too_long = |length: String| {
             let shared = opening.tokens.len();
             Finish::TooLong(format!(
@@ -115,7 +110,8 @@ impl<M: LanguageModel> Engine<M> {
             return Err(too_long(format!("at least {}", bytes / self.prompter.longest_token())));
         }
         if queued.prompt.is_none() {
-            queued.prompt = Some(self.prompter.encode_with(request.messages(), &opening.passages).map_err(failed)?);
+            queued.prompt =
+                Some(self.prompter.encode_with(request.messages(), &opening.passages).map_err(Finish::failed)?);
         }
         match queued.prompt.as_ref().map_or(0, Vec::len) {
             length if length >= context => Err(too_long(length.to_string())),
@@ -126,7 +122,7 @@ impl<M: LanguageModel> Engine<M> {
 
     /// A long opening does not squeeze them out, since only a batch makes attending to it cheap.
     fn room_for_sequences(&self) -> usize {
-        let opening = self.opening.as_ref().map_or(0, |opening| opening.tokens.len());
+        let opening = self.openings.latest().map_or(0, |opening| opening.tokens.len());
         self.settings.cache_tokens.saturating_sub(opening).max(self.settings.cache_tokens / 3)
     }
 
@@ -140,12 +136,16 @@ impl<M: LanguageModel> Engine<M> {
     }
 
     fn start(&mut self, Queued { request, since, prompt }: Queued) -> Result<Sequence<M::State>, Finish> {
-        let opening = self.opening.as_ref().expect("set when the prompt was tokenised");
-        let writer =
-            request.constraint.as_ref().map(|schema| self.grammars.start(schema)).transpose().map_err(failed)?;
+        let opening = self.openings.latest().expect("set when the prompt was tokenised");
+        let writer = request
+            .constraint
+            .as_ref()
+            .map(|schema| self.grammars.start(schema))
+            .transpose()
+            .map_err(Finish::failed)?;
         let past = match self.resumable.remove(&request.conversation) {
             Some(past) => past,
-            None => opening.past(&self.model).map_err(failed)?,
+            None => self.openings.past(&self.model).map_err(Finish::failed)?,
         };
         let prompt = prompt.expect("tokenised before it starts");
         Ok(Sequence::new(
@@ -188,7 +188,7 @@ impl<M: LanguageModel> Engine<M> {
                     .iter_mut()
                     .for_each(|sequence| sequence.advance(&mut logits, &mut self.drafter, &self.prompter));
             }
-            Err(error) => self.running.iter_mut().for_each(|sequence| sequence.end(failed(&error))),
+            Err(error) => self.running.iter_mut().for_each(|sequence| sequence.end(Finish::failed(&error))),
         }
         for sequence in self.running.extract_if(.., |sequence| sequence.is_finished()) {
             let (reply, past) = sequence.into_reply();
@@ -196,10 +196,6 @@ impl<M: LanguageModel> Engine<M> {
             self.replies.push(reply);
         }
     }
-}
-
-fn failed(error: impl std::fmt::Display) -> Finish {
-    Finish::Error { message: format!("{error:#}"), transient: false }
 }
 
 impl<M: LanguageModel> Generator for Engine<M> {

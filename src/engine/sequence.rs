@@ -2,7 +2,7 @@
 
 use super::chooser::{Choice, Chooser, Chosen};
 use super::draft::{self, Drafter};
-use super::failed;
+
 use super::sampler::{self, Sampler};
 use crate::generate::{Finish, Likelihood, Reply, Request, Usage};
 use crate::grammar::Writer;
@@ -155,7 +155,7 @@ impl<State> Sequence<State> {
         }
         match self.mask() {
             Ok(mask) => self.plan.want(pending - 1, mask),
-            Err(error) => self.end(failed(error)),
+            Err(error) => self.end(Finish::failed(error)),
         }
         if let Some((drafter, sharers)) = drafter {
             let room = (rows - pending).min(self.max_length - self.tokens.len());
@@ -189,7 +189,7 @@ impl<State> Sequence<State> {
                 match self.choose(&logits, mask, prompter) {
                     Ok(Some(token)) => guess.into_iter().for_each(|guess| drafter.learn(guess, token)),
                     Ok(None) => on_course = false,
-                    Err(error) => self.end(failed(error)),
+                    Err(error) => self.end(Finish::failed(error)),
                 }
             }
         }

@@ -5,7 +5,7 @@ use crate::lm::{Feed, Logits, Wanted};
 use crate::load::tiny;
 use crate::{Example, Extractor, Kind, Options, Outcome, Reason, Schema, Task};
 use serde_json::{Value, json};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 #[derive(Default)]
 struct Record {
@@ -128,6 +128,37 @@ fn the_opening_is_computed_once_and_forced_keys_take_no_pass() {
     let usage = outcomes[7].as_ref().unwrap().usage;
     assert!(record.rows < usage.prompt_tokens + 8 * (usage.reply_tokens + 25), "{} rows", record.rows);
     assert!(record.passes < 16, "{} passes for {} reply tokens", record.passes, usage.reply_tokens);
+}
+
+/// The rows that the model is fed for each task in turn.
+fn rows_of_each(tasks: &[&Task], settings: Settings) -> Vec<usize> {
+    let (record, prompter) = (Arc::<Mutex<Record>>::default(), || Prompter::new(tiny::text()).unwrap());
+    let model = Stubborn { replies: vec![r#"{"x": 1}"#.into()], prompter: prompter(), record: Arc::clone(&record) };
+    let mut runner = crate::extract::Runner::new(Engine::new(model, prompter(), settings).unwrap());
+    let rows = |&task: &&Task| {
+        let outcome = runner.run(Ok(task.clone()), ["1".to_owned()].into_iter()).next().unwrap();
+        assert_eq!(outcome.unwrap().value, json!({"x": 1}));
+        std::mem::take(&mut record.lock().unwrap().rows)
+    };
+    tasks.iter().map(rows).collect()
+}
+
+#[test]
+fn tasks_that_take_turns_keep_their_openings_while_there_is_room() {
+    let (one, other) = (task("x int"), task("x number"));
+    let rows = rows_of_each(&[&one, &other, &one, &other], SETTINGS);
+    assert!(rows[0] > 80 && rows[1] > 80 && rows[2] < 40 && rows[3] < 40, "{rows:?}");
+    let rows = rows_of_each(&[&one, &other, &one], Settings { cache_tokens: 100, ..SETTINGS });
+    assert_eq!(rows[0], rows[2]);
+}
+
+#[test]
+fn the_next_turn_of_a_chat_computes_only_what_is_new() {
+    use crate::generate::{Message, Role};
+    let turns = [Message::new(Role::User, "Filler. ".repeat(100)), Message::new(Role::Assistant, "Noted.")];
+    let [first, next] = [1, 2].map(|count| task("x int").after_chat("", &vec![turns.clone(); count].concat()).unwrap());
+    let (rows, alone) = (rows_of_each(&[&first, &next], SETTINGS), rows_of_each(&[&next], SETTINGS));
+    assert!(rows[1] + 600 < alone[0], "{rows:?} against {alone:?}");
 }
 
 #[test]

@@ -254,7 +254,16 @@ impl Dates {
             b'm' => MonthFirst,
             _ => YearFirst,
         });
-        let proofs = self.mentions.chunk_by(|a, b| a.span == b.span).filter_map(|readings| {
+        // A version or a sort code, such as 10.11.12 or 20-12-45, may not settle how to read what is surely a date.
+        let is_sure = |mention: &Mention| {
+            let spelling = &text[mention.span.clone()];
+            mention.order.is_some()
+                && mention.year.is_some_and(|(_, digits)| digits == 4 || spelling.contains('/'))
+                && spelling.contains(['/', '-', '.'])
+        };
+        let has_sure = self.mentions.iter().any(is_sure);
+        let spellings = self.mentions.chunk_by(|a, b| a.span == b.span);
+        let proofs = spellings.filter(|readings| !has_sure || readings.iter().any(is_sure)).filter_map(|readings| {
             let spelling = &text[readings[0].span.clone()];
             // Sections and versions, such as 4.2.10, look like dates.
             let is_dotted = spelling.contains('.');

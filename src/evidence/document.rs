@@ -2,6 +2,7 @@
 
 use super::dates::{Dates, day_of};
 use super::passages::Quotable;
+use super::times::{self, Clock, clock_of};
 use super::{addresses, figures};
 use bigdecimal::BigDecimal;
 use serde_json::Value;
@@ -14,12 +15,17 @@ const CHARACTER_BLOCK: usize = 1024;
 /// Bytes of the document.
 pub type Span = Range<usize>;
 
+pub fn overlap(one: &Span, other: &Span) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
 pub struct Document {
     pub text: String,
     /// Built on first use, so a document that is refused as too long never pays for it.
     index: OnceLock<Index>,
     quotable: OnceLock<Quotable>,
     dates: OnceLock<Dates>,
+    times: OnceLock<HashMap<Clock, Vec<Span>>>,
     /// For each block of bytes, so that a long document with many sources is not counted through for each.
     characters_before: OnceLock<Vec<usize>>,
 }
@@ -83,12 +89,17 @@ impl Document {
             index: OnceLock::new(),
             quotable: OnceLock::new(),
             dates: OnceLock::new(),
+            times: OnceLock::new(),
             characters_before: OnceLock::new(),
         }
     }
 
     pub fn dates(&self) -> &Dates {
         self.dates.get_or_init(|| Dates::scan(&self.text))
+    }
+
+    pub fn clock_places(&self, clock: Clock) -> &[Span] {
+        self.times.get_or_init(|| times::scan(&self.text)).get(&clock).map_or(&[], Vec::as_slice)
     }
 
     pub fn emails(&self) -> impl Iterator<Item = &str> {
@@ -130,7 +141,10 @@ impl Document {
                 let mut places = self.fragments(text);
                 places.retain(|span| is_boundary(span.start) && is_boundary(span.end));
                 if places.is_empty() {
-                    places.extend(day_of(text).into_iter().flat_map(|day| self.dates().places(day)));
+                    places = match day_of(text) {
+                        Some(day) => self.dates().places(day),
+                        None => clock_of(text).map(|clock| self.clock_places(clock).to_vec()).unwrap_or_default(),
+                    };
                 }
                 if places.is_empty() && addresses::addresses_in(text).next() == Some(text) {
                     places = self.address_places(text);

@@ -1,6 +1,6 @@
 //! Holds a valid value against its document, to see whether a bound or a repair has bent it.
 
-use crate::evidence::{Document, day_of};
+use crate::evidence::{Document, day_of, overlap};
 use crate::json::{Path, excerpt};
 use crate::schema::shape::{Shapes, TextShape, Variant};
 use crate::{Fault, Kind, Rejection};
@@ -106,6 +106,7 @@ impl Check<'_> {
     fn emptied(&mut self, path: &Path, old: &Value) {
         match old {
             Value::Number(_) if self.states(old) => self.refuse_swap(path, old, &Value::Null),
+            Value::Object(members) => members.iter().for_each(|(key, member)| self.emptied(&path.key(key), member)),
             _ => self.rows(path, &[], old, None),
         }
     }
@@ -123,8 +124,16 @@ impl Check<'_> {
         let too_long = |old: &str| {
             bounded.and_then(|shape| shape.max_length).is_some_and(|most| old.chars().count() as u64 > most)
         };
+        // A limit stops a string early, so the new one may run on past the old.
+        let shares_a_place = |old: &str| {
+            let (was, is) = (document.fragments(old), document.places(value));
+            !is.is_empty() && is.iter().all(|new| was.iter().any(|old| overlap(old, new)))
+        };
         let clipped = |old: &Value| {
-            old.as_str().zip(value.as_str()).is_some_and(|(old, new)| too_long(old) && old.starts_with(new))
+            let both = old.as_str().zip(value.as_str()).filter(|_| bounded.is_some());
+            both.is_some_and(|(old, new)| {
+                (too_long(old) && (old.contains(new) || shares_a_place(old))) || drops_a_group_of_digits(old, new)
+            })
         };
         let swapped = |old: &Value| clipped(old) || (document.places(value).is_empty() && !respelt(old, value));
         if let Some(old) = before.iter().find(|old| swapped(old) && self.states(old)) {
@@ -189,6 +198,14 @@ fn fitted_to(bounds: &Map<String, Value>, old: &Value, new: &Value) -> bool {
     let (old_digits, new_digits) = (old.to_string(), new.to_string());
     let same_start = old_digits.starts_with(&new_digits) || new_digits.starts_with(&old_digits);
     old.is_number() && !equal(old, new) && bounds.values().any(|bound| same_start || equal(bound, new))
+}
+
+/// As "1234 5678" does of "1234 5678 9012".
+fn drops_a_group_of_digits(old: &str, new: &str) -> bool {
+    let meet = |left: &str, right: &str| {
+        left.trim_end().ends_with(char::is_numeric) && right.trim_start().starts_with(char::is_numeric)
+    };
+    old.split_once(new).is_some_and(|(before, after)| meet(before, new) || meet(new, after))
 }
 
 /// Whether two strings differ only in case, punctuation, or a prefix that a format asks for, as

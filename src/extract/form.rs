@@ -5,7 +5,7 @@ use super::second_look::Wanted;
 use super::{Example, Options, prompt};
 use crate::generate::{Message, Role};
 use crate::schema::shape::{Shape, ShapeId, Shapes, Source, Variant};
-use crate::{Schema, SchemaError, json};
+use crate::{Schema, SchemaError};
 use indexmap::IndexSet;
 use serde_json::Value;
 use std::sync::Arc;
@@ -70,10 +70,7 @@ impl Form {
         let habits = habits::learn(&mut shapes, examples, extent);
         let instructions = prompt::instructions(&schema.replied_as(shapes.clone()), options.masked, extent)?;
         let mut opening = vec![Message::new(Role::System, instructions)];
-        for Example { text, gold } in examples {
-            let reply = if options.masked { shapes.spell(gold) } else { json::inline(gold) };
-            opening.extend([prompt::document(text), Message::new(Role::Assistant, reply)]);
-        }
+        opening.extend(examples.iter().flat_map(|example| prompt::solved_turns(example, &shapes, options.masked)));
         let constraint = schema.replied_as(allow_declining(shapes.clone()));
         Ok(Self { extent, shapes: Arc::new(shapes), habits, constraint, opening: opening.into(), question: None })
     }

@@ -5,7 +5,7 @@ use super::cursor::{Cursor, Event};
 use super::form::Form;
 use super::habits::Support;
 use super::likeness::Lines;
-use crate::evidence::{Document, Passage, Span};
+use crate::evidence::{Document, Passage, Span, overlap};
 use crate::generate::{self, Lean, Venture};
 use crate::json::inline;
 use crate::schema::shape::{Shape, ShapeId, Variant};
@@ -19,6 +19,11 @@ const UNSTATED: f32 = 4.0;
 const REUSED: f32 = 1.0;
 /// What it costs a row that it declines its first required fact: enough to end the list instead.
 const EMPTY_ROW: f32 = 100.0;
+
+/// A model trained on a few dozen documents declines too readily, above all the fields that they seldom fill.
+/// So a value that the text has gains this against null, and the second once it is begun.
+const TRAINED_EAGERNESS: f32 = 1.3;
+const TRAINED_PERSISTENCE: f32 = 2.5;
 
 /// A passage is judged by this many bytes. Later, a model that mends a scan's spelling would count against it.
 const TELLING_BYTES: usize = 24;
@@ -35,6 +40,7 @@ pub struct Guide {
     options: HashMap<ShapeId, Arc<[EnumOption]>>,
     /// For each copied field met so far.
     lines: HashMap<ShapeId, Arc<Lines>>,
+    is_trained: bool,
 }
 
 struct EnumOption {
@@ -62,6 +68,7 @@ impl Guide {
             claimed: Vec::new(),
             options: HashMap::new(),
             lines: HashMap::new(),
+            is_trained: false,
         }
     }
 
@@ -114,21 +121,35 @@ impl Guide {
         let eagerness = match () {
             // Each option has its own.
             _ if shape.text().is_none() && shape.options().next().is_some() => 0.0,
-            _ if shape.variants.iter().any(is_read) => habit.eagerness(Support::Text),
-            _ if shape.variants.contains(&Variant::Constant(true.into())) => habit.eagerness(Support::None),
-            _ => habit.eagerness(Support::Unknown),
+            _ if shape.variants.iter().any(is_read) => self.eagerness(id, Support::Text),
+            _ if shape.variants.contains(&Variant::Constant(true.into())) => self.eagerness(id, Support::None),
+            _ => self.eagerness(id, Support::Unknown),
         };
-        Rating { favour: rating.favour + eagerness, is_decided: rating.is_decided || closed, ..rating }
+        let doubt = if self.is_trained { 0.0 } else { rating.doubt };
+        Rating { favour: rating.favour + eagerness, doubt, is_decided: rating.is_decided || closed }
+    }
+
+    fn eagerness(&self, shape: ShapeId, support: Support) -> f32 {
+        let habit = &self.form.habits[shape];
+        match support {
+            _ if !self.is_trained => habit.eagerness(support),
+            Support::Text if habit.optional => TRAINED_EAGERNESS,
+            _ => 0.0,
+        }
     }
 
     fn options(&mut self, id: ShapeId, shape: &Shape) -> Arc<[EnumOption]> {
+        if let Some(known) = self.options.get(&id) {
+            return Arc::clone(known);
+        }
         let weigh = |option| {
             let is_named = !self.document.places(option).is_empty();
             let habit = &self.form.habits[id];
-            let eagerness = habit.eagerness(if is_named { Support::Text } else { Support::None });
+            let eagerness = self.eagerness(id, if is_named { Support::Text } else { Support::None });
             EnumOption { written: inline(option), is_named, weight: habit.weight_of_naming(is_named) + eagerness }
         };
-        Arc::clone(self.options.entry(id).or_insert_with(|| shape.options().map(weigh).collect()))
+        let options = shape.options().map(weigh).collect();
+        Arc::clone(self.options.entry(id).or_insert(options))
     }
 
     fn rate_string(&self, id: ShapeId, written: &[u8], closed: bool) -> Rating {
@@ -168,7 +189,7 @@ impl Guide {
     }
 
     fn is_claimed(&self, span: &Span) -> bool {
-        self.claimed.iter().any(|claimed| claimed.start < span.end && span.start < claimed.end)
+        self.claimed.iter().any(|claimed| overlap(claimed, span))
     }
 
     fn rate_number(&self, id: ShapeId, written: &[u8], closed: bool) -> Rating {
@@ -237,8 +258,7 @@ impl generate::Guide for Guide {
             match event {
                 Event::Scalar(span) => values.push((at, span, true)),
                 Event::Opens => {
-                    lean.favour +=
-                        self.shape_at(&at).map_or(0.0, |shape| self.form.habits[shape].eagerness(Support::Unknown));
+                    lean.favour += self.shape_at(&at).map_or(0.0, |shape| self.eagerness(shape, Support::Unknown));
                     lean.venture = self.venture(&at).or(lean.venture);
                 }
                 Event::NextItem if self.shape_at(&at).is_some() => {
@@ -262,6 +282,9 @@ impl generate::Guide for Guide {
             }
         }
         self.reply.truncate(known);
+        if self.is_trained && lean.venture.is_some_and(|venture| !venture.required) {
+            lean.doubt += TRAINED_PERSISTENCE;
+        }
         // Forced tokens can leave the document too, and from there no piece is worse than another.
         if before.favour.is_finite() { lean } else { Lean { settles: true, ..Lean::default() } }
     }
@@ -282,6 +305,10 @@ impl generate::Guide for Guide {
 
     fn fork(&self) -> Box<dyn generate::Guide> {
         Box::new(self.clone())
+    }
+
+    fn expect_trained_model(&mut self) {
+        self.is_trained = true;
     }
 }
 

@@ -165,9 +165,9 @@ impl Job {
     /// In the order of the text, as readings are.
     fn plan_second_looks(&self) -> VecDeque<(Arc<Form>, Span)> {
         let (form, index) = (self.task.form(Extent::Piece), LazyCell::new(|| second_look::Index::new(&self.document)));
-        let values: Vec<_> = self.pieces.iter().map(|piece| &piece.answer.value).collect();
+
         let mut looks = Vec::new();
-        for wanted @ (keys, shape) in &second_look::unanswered(&form.shapes, &values) {
+        for wanted @ (keys, shape) in &second_look::unsettled(&form.shapes, &self.pieces, &self.document) {
             let passages =
                 index.passages(&keys[keys.len() - 1], form.shapes[*shape].description.as_deref().unwrap_or_default());
             let narrow = form.for_one_field(wanted, &self.task.schema, &self.task.options).map(Arc::new);

@@ -4,7 +4,7 @@
 use super::outcome::Answer;
 use super::pieces::Excerpt;
 use super::{ground, sources};
-use crate::evidence::{Document, Span};
+use crate::evidence::{Document, Span, overlap};
 use crate::json::{Path, excerpt};
 use crate::schema::shape::{ListShape, Shape, ShapeId, Shapes, Variant};
 use crate::{Fault, Kind, Rejection};
@@ -88,7 +88,10 @@ impl<'a> Merger<'a> {
         let fullest = parts.iter().min_by_key(|part| std::cmp::Reverse(part.evidence().len())).and_then(variant);
         if matches!(fullest, Some(Variant::Record(_) | Variant::List(_))) {
             // Pieces that chose another branch of a union have nothing to add to this one.
-            parts.retain(|part| variant(part).zip(fullest).is_some_and(|(own, fullest)| std::ptr::eq(own, fullest)));
+            let differs =
+                |part: &mut Part| variant(part).zip(fullest).is_none_or(|(own, other)| !std::ptr::eq(own, other));
+            let others: Vec<_> = parts.extract_if(.., differs).collect();
+            self.name_rivals(path, others.iter().filter(|part| !part.evidence().is_empty()));
             parts.iter().for_each(|part| self.keep_notes(path, part));
         }
         match fullest {
@@ -119,7 +122,7 @@ impl<'a> Merger<'a> {
     fn settle(&mut self, shape: &Shape, path: &Path, parts: Vec<Part<'a>>) -> Value {
         let mut rivals = IndexMap::<_, Vec<_>>::new();
         for part in &parts {
-            rivals.entry(part.value.to_string().to_lowercase()).or_default().push((self.weight(part), part));
+            rivals.entry(spelling(part.value)).or_default().push((self.weight(part), part));
         }
         let mut ranked: Vec<_> = rivals
             .into_values()
@@ -137,16 +140,20 @@ impl<'a> Merger<'a> {
             })
             .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let others: Vec<_> = ranked[1..].iter().take(RIVALS_NAMED).map(|(_, part)| excerpt(part.value)).collect();
         if shape.is_inferred() && parts.len() > 1 {
             self.merged.notes.push(Fault::new(path.clone(), "was composed from one piece of a long document"));
-        } else if !others.is_empty() {
-            self.merged
-                .notes
-                .push(Fault::new(path.clone(), format!("other pieces of the document gave {}", others.join(", "))));
+        } else {
+            self.name_rivals(path, ranked[1..].iter().map(|(_, part)| *part));
         }
         self.keep_notes(path, ranked[0].1);
         self.keep(path, ranked[0].1)
+    }
+
+    fn name_rivals<'p>(&mut self, path: &Path, rivals: impl Iterator<Item = &'p Part<'p>>) {
+        let named = rivals.take(RIVALS_NAMED).map(|part| excerpt(part.value)).collect::<Vec<_>>().join(", ");
+        if !named.is_empty() {
+            self.merged.notes.push(Fault::new(path.clone(), format!("other pieces of the document gave {named}")));
+        }
     }
 
     /// How good a reading is, on the scale of a log-probability.
@@ -187,6 +194,13 @@ impl<'a> Merger<'a> {
     }
 }
 
+/// What tells values apart. Case does not, except in codes.
+fn spelling(value: &Value) -> String {
+    let is_code = |word: &str| word.contains(char::is_numeric) && word.contains(char::is_alphabetic);
+    let word = |word: &str| if is_code(word) { word.to_owned() } else { word.to_lowercase() };
+    value.to_string().split_inclusive(|character: char| !character.is_alphanumeric()).map(word).collect()
+}
+
 /// The rows of a list, each with all the readings of it.
 fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part<'a>>> {
     let items: Vec<_> = lists.iter().map(Part::items).collect();
@@ -206,7 +220,7 @@ fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part
             .collect();
         let earlier_rows = rows.len();
         for (evidence, item) in own_evidence(&items).into_iter().zip(items) {
-            let spelling = item.value.to_string().to_lowercase();
+            let spelling = spelling(item.value);
             let same_place = shared.iter().position(|(_, places)| is_same_row(&evidence, places, longest_lead));
             let same_value = by_value.get(&spelling).copied().filter(|&row: &usize| {
                 // A piece that lists two spellings means two things.
@@ -244,8 +258,7 @@ fn own_evidence<'a>(rows: &[Part<'a>]) -> Vec<Evidence<'a>> {
 /// Two readings are of one row if their fields lie at the same places. Some may differ, but every piece has the lead.
 fn is_same_row(one: &Evidence, other: &Evidence, lead: usize) -> bool {
     let pairs = one.iter().filter_map(|(path, place)| Some((place, other.iter().find(|(same, _)| same == path)?.1)));
-    let (common, apart): (Vec<_>, Vec<_>) =
-        pairs.partition(|(place, other)| other.start < place.end && place.start < other.end);
+    let (common, apart): (Vec<_>, Vec<_>) = pairs.partition(|(place, other)| overlap(place, other));
     (!common.is_empty() && apart.is_empty())
         || common.iter().filter(|(place, _)| place.start >= lead).count() > apart.len()
 }

@@ -22,6 +22,7 @@ mod typed;
 mod watch;
 
 pub use outcome::{Extraction, Failure, Outcome, Reason, RejectedReply};
+pub(crate) use prompt::solved_turns;
 pub use runner::Clock;
 pub(crate) use runner::Runner;
 pub use task::{Example, Options, Task, TaskError};

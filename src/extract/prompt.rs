@@ -1,5 +1,6 @@
 //! The words that the model reads.
 
+use super::Example;
 use super::form::Extent;
 use crate::generate::{Message, Role};
 use crate::json::inline;
@@ -47,6 +48,10 @@ fn reply_form(schema: &Schema, masked: bool) -> Result<String, SchemaError> {
 /// The kind of line end, and the blanks before it, depend on how a document was saved, so the model sees neither.
 pub fn document(text: &str) -> Message {
     Message::new(Role::User, text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn solved_turns(Example { text, gold }: &Example, shapes: &Shapes, masked: bool) -> [Message; 2] {
+    [document(text), Message::new(Role::Assistant, if masked { shapes.spell(gold) } else { inline(gold) })]
 }
 
 pub fn repair(rejection: &Rejection) -> Message {

@@ -103,7 +103,7 @@ impl Reading {
         Some(Request {
             conversation: self.conversation,
             opening: Arc::clone(&form.opening),
-            is_private: task.is_private,
+            asker: task.asker,
             constraint: options.masked.then(|| form.constraint.clone()),
             watch: options.masked.then(|| watch::watch(Arc::clone(&form.shapes), Arc::clone(document))),
             guide: (options.masked && options.grounded)

@@ -1,9 +1,10 @@
-//! For a field that no piece of a long document gave: the few short passages that use its words most.
+//! For a field that no piece of a long document found after its name: the few short passages that use its words most.
 //!
 //! A small model passes over one clause in a page, and finds it in a paragraph when asked for nothing else.
 
+use super::merge::Piece;
 use super::pieces;
-use super::sources::{name_words, stem};
+use super::sources::{self, name_stems, stem};
 use crate::evidence::{Document, Span, words};
 use crate::schema::shape::{ShapeId, Shapes, Variant};
 use serde_json::Value;
@@ -17,9 +18,13 @@ const NAME_WEIGHT: f32 = 4.0;
 /// The keys that lead to a field, and its shape.
 pub type Wanted = (Vec<String>, ShapeId);
 
-/// The strings and numbers outside lists that none of the values has.
-pub fn unanswered(shapes: &Shapes, values: &[&Value]) -> Vec<Wanted> {
-    let (mut found, mut pending) = (Vec::new(), vec![(Vec::new(), shapes.root, values.to_vec())]);
+/// The strings and numbers outside lists that no piece has read from a place that the field's name leads up to.
+pub fn unsettled(shapes: &Shapes, pieces: &[Piece], document: &Document) -> Vec<Wanted> {
+    let values: Vec<_> = pieces.iter().map(|piece| &piece.answer.value).collect();
+    let evidence = pieces.iter().flat_map(|piece| &piece.answer.evidence);
+    let labelled = evidence.filter(|(path, place)| path.row().is_none() && sources::is_labelled(path, place, document));
+    let settled: HashSet<Vec<_>> = labelled.map(|(path, _)| path.keys().map(String::from).collect()).collect();
+    let (mut found, mut pending) = (Vec::new(), vec![(Vec::new(), shapes.root, values)]);
     let mut records = HashSet::new();
     while let Some((keys, id, mut values)) = pending.pop() {
         values.retain(|value| !value.is_null());
@@ -34,7 +39,7 @@ pub fn unanswered(shapes: &Shapes, values: &[&Value]) -> Vec<Wanted> {
                 }))
             }
             [Variant::Text(_) | Variant::Number { .. }]
-                if values.is_empty() && !keys.is_empty() && !shapes[id].is_inferred() =>
+                if !settled.contains(&keys) && !keys.is_empty() && !shapes[id].is_inferred() =>
             {
                 found.push((keys, id))
             }
@@ -63,7 +68,7 @@ impl Index {
 
     /// Ranked as BM25 would, of those that have every word of the name.
     pub fn passages(&self, name: &str, description: &str) -> Vec<Span> {
-        let name: Vec<_> = stems(&name_words(name).join(" ")).collect();
+        let name = name_stems(name);
         let rarity = |stem: &String| {
             (self.0.len() as f32 / self.0.iter().filter(|(_, counts)| counts.contains_key(stem)).count().max(1) as f32)
                 .ln()

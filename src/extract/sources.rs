@@ -2,7 +2,7 @@
 
 use super::form::Form;
 use crate::Fault;
-use crate::evidence::{Document, Span, words};
+use crate::evidence::{Document, Span, clock_of, words};
 use crate::json::{Path, excerpt};
 use crate::schema::shape::{TextShape, Variant};
 use serde_json::Value;
@@ -41,7 +41,15 @@ pub fn locate(value: &mut Value, form: &Form, document: &Document) -> (Vec<(Path
                 places if places.is_empty() => {
                     notes.push(Fault::new(path.clone(), format!("{} has no evidence in the text", excerpt(value))))
                 }
-                places => rows.entry(path.row()).or_default().push(Fact { path: path.clone(), places }),
+                places => {
+                    // Midnight is how a date-time says that only the day is known.
+                    let clock = value.as_str().and_then(clock_of).filter(|clock| *clock != [0; 3]);
+                    if clock.is_some_and(|clock| document.clock_places(clock).is_empty()) {
+                        let message = format!("the time of day in {} has no evidence in the text", excerpt(value));
+                        notes.push(Fault::new(path.clone(), message));
+                    }
+                    rows.entry(path.row()).or_default().push(Fact { path: path.clone(), places });
+                }
             }
         }
     });
@@ -105,12 +113,21 @@ pub fn name_words(name: &str) -> Vec<String> {
     words(&spaced).map(|span| spaced[span].to_lowercase()).collect()
 }
 
+/// The stems of the words in a name that tell something.
+pub fn name_stems(name: &str) -> Vec<String> {
+    name_words(name).iter().filter(|word| word.len() > 2).map(|word| stem(word)).collect()
+}
+
+/// Whether every word of a field's name stands shortly before a place.
+pub fn is_labelled(field: &Path, place: &Span, document: &Document) -> bool {
+    label_words_near(field, place, document).1 == name_stems(field.keys().next_back().unwrap_or_default()).len()
+}
+
 /// How many words of a field's name stand before a place on its own line, and how many shortly before it at all.
 pub fn label_words_near(field: &Path, place: &Span, document: &Document) -> (usize, usize) {
-    let name = name_words(field.keys().next_back().unwrap_or_default());
+    let name = name_stems(field.keys().next_back().unwrap_or_default());
     let count_in = |text: &str| {
-        let stands = |wanted: &String| words(text).any(|span| stem(&text[span]).starts_with(wanted));
-        name.iter().filter(|word| word.len() > 2).map(|word| stem(word)).filter(stands).count()
+        name.iter().filter(|wanted| words(text).any(|span| stem(&text[span]).starts_with(*wanted))).count()
     };
     let before = &document.text[document.text.ceil_char_boundary(place.start.saturating_sub(LABEL_BYTES))..place.start];
     (count_in(before.rsplit('\n').next().unwrap_or_default()), count_in(before))

@@ -4,7 +4,7 @@ use super::form::{Extent, Form};
 use super::pieces::{self, Excerpt};
 use super::prompt;
 use crate::evidence::{DateOrder, Span};
-use crate::generate::{Message, Role};
+use crate::generate::{Asker, Message, Role};
 use crate::schema::shape::{Shape, Variant};
 use crate::{Schema, SchemaError, json};
 use serde_json::Value;
@@ -73,6 +73,8 @@ pub enum TaskError {
     Schema(#[from] SchemaError),
     #[error("example {number}: {cause}")]
     Example { number: usize, cause: String },
+    #[error("line {number}: {cause}")]
+    Line { number: usize, cause: String },
     #[error("{0}")]
     Options(&'static str),
 }
@@ -80,15 +82,15 @@ pub enum TaskError {
 impl Example {
     /// Reads JSONL of `{"text", "gold"}`.
     pub fn read_lines(lines: &str) -> Result<Vec<Self>, TaskError> {
-        let example = |(index, line): (usize, &str)| {
-            let bad = |cause| TaskError::Example { number: index + 1, cause };
-            let row = json::parse_value(line).map_err(bad)?;
+        let example = |(number, row): (usize, Result<Value, String>)| {
+            let bad = |cause| TaskError::Line { number, cause };
+            let row = row.map_err(bad)?;
             match (row["text"].as_str(), row.get("gold")) {
                 (Some(text), Some(gold)) => Ok(Self { text: text.to_owned(), gold: gold.clone() }),
                 _ => Err(bad(r#"expected {"text": "...", "gold": ...}"#.into())),
             }
         };
-        lines.lines().filter(|line| !line.trim().is_empty()).enumerate().map(example).collect()
+        json::rows(lines).map(example).collect()
     }
 }
 
@@ -98,11 +100,10 @@ pub struct Task {
     pub(super) schema: Schema,
     whole: Arc<Form>,
     piece: Arc<Form>,
-    pub(super) options: Options,
+    pub(crate) options: Options,
     /// Roughly the tokens of the keys that a reply must write.
     key_tokens: usize,
-    /// Whether its opening holds a client's messages.
-    pub(super) is_private: bool,
+    pub(super) asker: Asker,
 }
 
 impl Task {
@@ -127,7 +128,7 @@ impl Task {
             Variant::Record(record) => record.fields.iter().map(|field| 8 + field.name.len() / 2).sum(),
             _ => 0,
         });
-        Ok(Self { key_tokens: key_tokens.sum(), schema, whole, piece, options, is_private: false })
+        Ok(Self { key_tokens: key_tokens.sum(), schema, whole, piece, options, asker: Asker::User })
     }
 
     /// The task of answering the next message of a chat. `system` goes before our own instructions.
@@ -142,7 +143,8 @@ impl Task {
             let opening = [system].into_iter().chain(turns.iter().cloned()).collect();
             Ok::<_, SchemaError>(Arc::new(Form { opening, ..form }))
         };
-        Ok(Self { whole: form(Extent::Whole)?, piece: form(Extent::Piece)?, is_private: true, ..self })
+        let asker = if system.is_empty() && turns.is_empty() { Asker::Client } else { Asker::Chat };
+        Ok(Self { whole: form(Extent::Whole)?, piece: form(Extent::Piece)?, asker, ..self })
     }
 
     /// `masked` and `grounded` have shaped the prompt, and stay as they are.

@@ -4,7 +4,7 @@
 //! has chosen, the punctuation and the next key are forced, and so cost no step of their own.
 
 use crate::json::inline;
-use crate::schema::shape::{ListShape, RecordShape, Shape, ShapeId, Shapes, TextShape, Variant};
+use crate::schema::shape::{ListShape, MAX_MASKED_ITEMS, RecordShape, Shape, ShapeId, Shapes, TextShape, Variant};
 use indexmap::IndexSet;
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ CHARACTER: /[^"\\\x00-\x1F]|\\["\\\/bfnrt]|\\u([0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|[
 STRING: "\"" CHARACTER* "\""
 FILLED_STRING: "\"" CHARACTER+ "\""
 DAY: /[0-9]{4}-[0-9]{2}-[0-9]{2}/
-CLOCK: /[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?([zZ]|[+-][0-9]{2}:[0-9]{2})/
+CLOCK: /[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,16})?([zZ]|[+-][0-9]{2}:[0-9]{2})/
 DATE: "\"" DAY "\""
 TIME: "\"" CLOCK "\""
 DATE_TIME: "\"" DAY /[tT]/ CLOCK "\""
@@ -21,9 +21,6 @@ INTEGER: /-?(0|[1-9][0-9]*)/
 NUMBER: /-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?/
 LINE: /\n[ \t]{0,64}/
 "#;
-
-/// The longest made-up list whose `maxItems` is masked.
-const MAX_MASKED_ITEMS: u64 = 64;
 
 /// What stands inside the brackets, and what parts the items: on one line, and indented.
 const STYLES: [(&str, &str); 2] = [("", r#""," " ""#), ("LINE", r#""," LINE"#)];

@@ -34,3 +34,15 @@ pub fn decimal(number: &serde_json::Number) -> bigdecimal::BigDecimal {
     // Only an exponent beyond 64 bits fails, and the parser refuses those.
     number.as_str().parse().unwrap_or_default()
 }
+
+pub fn type_of(value: &serde_json::Value) -> jsonschema::JsonType {
+    jsonschema::json::Node::<jsonschema::json::SerdeJson>::json_type(&value)
+}
+
+/// The rows of a JSONL text, each with the number of its line.
+pub fn rows(text: &str) -> impl Iterator<Item = (usize, Result<serde_json::Value, String>)> {
+    let row = |line| {
+        parse_value(line).map_err(|cause| format!("it must be JSONL, with a whole JSON value on each line: {cause}"))
+    };
+    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).map(move |(number, line)| (number, row(line)))
+}

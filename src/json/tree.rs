@@ -52,6 +52,18 @@ impl<'a> Parsed<'a> {
         self.span.end
     }
 
+    /// How many lists and objects lie within each other.
+    pub fn depth(&self) -> usize {
+        let mut ends = Vec::new();
+        let containers = (0..).zip(&self.tokens).filter(|(_, token)| matches!(token.kind, Kind::Array | Kind::Object));
+        let depths = containers.map(|(index, token)| {
+            ends.truncate(ends.partition_point(|&end| end > index));
+            ends.push(token.end);
+            ends.len()
+        });
+        depths.max().unwrap_or(0)
+    }
+
     /// The value as strict JSON on one line.
     pub fn line(&self) -> Cow<'a, str> {
         if self.verbatim { self.source().into() } else { super::inline(&self.root().value()).into() }
@@ -200,10 +212,7 @@ impl<'a> json::Node<'a, Text> for Node<'a> {
     fn equals_value(&self, expected: &Value) -> bool {
         match expected {
             Value::String(expected) => self.as_string().is_some_and(|text| text == **expected),
-            _ => {
-                self.json_type() == json::Node::<json::SerdeJson>::json_type(&expected)
-                    && json::cmp::equal(&self.value(), expected)
-            }
+            _ => self.json_type() == super::type_of(expected) && json::cmp::equal(&self.value(), expected),
         }
     }
 

@@ -23,6 +23,15 @@ impl Cpu {
         self.each_pair(gates, values, |gates, values| self.kernel.run(Gate { gates, values, activation }));
     }
 
+    /// Replaces gates and values with their gradients, given that of what [`Self::gate`] made of them.
+    pub fn gate_gradients(&self, gates: &mut Rows, values: &mut Rows, gradient: &Rows, activation: Activation) {
+        let size = gradient.values_per_task();
+        let tasks = gates.values.chunks_mut(size).zip(values.values.chunks_mut(size)).zip(gradient.values.chunks(size));
+        self.pool.each(tasks, |((gates, values), gradient)| {
+            self.kernel.run(GateGradients { gates, values, gradient, activation })
+        });
+    }
+
     /// A single row of terms is added to every row.
     pub fn add(&self, sums: &mut Rows, terms: &Rows) {
         let add = |sums: &mut [f32], terms: &[f32]| sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
@@ -76,6 +85,27 @@ impl Job for Norm<'_> {
     }
 }
 
+impl Activation {
+    /// Both activations are the gate times the logistic function of an odd polynomial, with these coefficients.
+    #[inline(always)]
+    fn linear_and_cubic(self) -> (f32, f32) {
+        match self {
+            Self::Silu => (1.0, 0.0),
+            Self::Gelu => (1.595_769, 0.071_354_82),
+        }
+    }
+
+    /// What the activation divides a gate by.
+    #[inline(always)]
+    fn divisor<S: Simd>(self, simd: S, gate: S::Floats) -> S::Floats {
+        let (linear, cubic) = self.linear_and_cubic();
+        let argument = simd.mul(gate, simd.mul_add(simd.mul(gate, gate), simd.splat(cubic), simd.splat(linear)));
+        // Below -80 the gate is shut anyway, and the power would overflow.
+        let exponent = simd.mul(simd.max(argument, simd.splat(-80.0)), simd.splat(-std::f32::consts::LOG2_E));
+        simd.add(simd.splat(1.0), simd.exp2(exponent))
+    }
+}
+
 struct Gate<'a> {
     gates: &'a mut [f32],
     values: &'a [f32],
@@ -87,17 +117,32 @@ impl Job for Gate<'_> {
     fn run<S: Simd>(self, simd: S) {
         for (gates, values) in self.gates.chunks_exact_mut(S::LANES).zip(self.values.chunks_exact(S::LANES)) {
             let gate = simd.load(gates);
-            // Both activations are the gate times the logistic function of an odd polynomial.
-            let argument = match self.activation {
-                Activation::Silu => gate,
-                Activation::Gelu => {
-                    simd.mul(gate, simd.mul_add(simd.mul(gate, gate), simd.splat(0.071_354_82), simd.splat(1.595_769)))
-                }
-            };
-            // Below -80 the gate is shut anyway, and the power would overflow.
-            let exponent = simd.mul(simd.max(argument, simd.splat(-80.0)), simd.splat(-std::f32::consts::LOG2_E));
-            let opened = simd.div(gate, simd.add(simd.splat(1.0), simd.exp2(exponent)));
+            let opened = simd.div(gate, self.activation.divisor(simd, gate));
             simd.store(simd.mul(opened, simd.load(values)), gates);
+        }
+    }
+}
+
+struct GateGradients<'a> {
+    gates: &'a mut [f32],
+    values: &'a mut [f32],
+    gradient: &'a [f32],
+    activation: Activation,
+}
+
+impl Job for GateGradients<'_> {
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let (linear, cubic) = self.activation.linear_and_cubic();
+        let pairs = self.gates.chunks_exact_mut(S::LANES).zip(self.values.chunks_exact_mut(S::LANES));
+        for ((gates, values), gradient) in pairs.zip(self.gradient.chunks_exact(S::LANES)) {
+            let (gate, gradient, one) = (simd.load(gates), simd.load(gradient), simd.splat(1.0));
+            let logistic = simd.div(one, self.activation.divisor(simd, gate));
+            let (opened, shut) = (simd.mul(gate, logistic), simd.mul_add(logistic, simd.splat(-1.0), one));
+            let inner_slope = simd.mul_add(simd.mul(gate, gate), simd.splat(3.0 * cubic), simd.splat(linear));
+            let slope = simd.mul_add(simd.mul(opened, shut), inner_slope, logistic);
+            simd.store(simd.mul(simd.mul(gradient, simd.load(values)), slope), gates);
+            simd.store(simd.mul(gradient, opened), values);
         }
     }
 }

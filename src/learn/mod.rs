@@ -1,15 +1,18 @@
 //! Trains a low-rank adapter on solved documents.
 
 pub(crate) mod adapter;
+mod lessons;
 pub(crate) mod specialist;
 
+use crate::generate::Message;
 use crate::kernels::Cpu;
-use crate::model::{Lesson, Trainer};
-use crate::text::{Passages, Prompter};
+use crate::model::Trainer;
 use crate::{CatalogueEntry, Example, Extractor, ModelOptions, Options, Schema, Score, Task, load};
 use adapter::{Adapter, Destination, Manifest};
 use anyhow::{Result, ensure};
+
 use std::path::Path;
+use std::sync::Arc;
 
 const MIN_EXAMPLES: usize = 5;
 /// One example in five is set aside for a while, up to this many.
@@ -17,8 +20,6 @@ const MAX_SET_ASIDE: usize = 20;
 /// Without an adapter, a user would put this many in the prompt.
 const SHOWN_BEFORE: usize = 5;
 const WARM_UP_STEPS: usize = 10;
-/// Attention's memory grows with the square of this, and a longer document is read in pieces anyway.
-const MAX_LESSON_TOKENS: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct LearnOptions {
@@ -33,7 +34,7 @@ pub struct LearnOptions {
 
 impl Default for LearnOptions {
     fn default() -> Self {
-        Self { epochs: 3, rank: 16, learning_rate: 5e-4, seed: 0, overwrite: false }
+        Self { epochs: 3, rank: 8, learning_rate: 5e-4, seed: 0, overwrite: false }
     }
 }
 
@@ -106,9 +107,9 @@ impl Course<'_> {
             self.base
         );
         let destination = Destination::check(folder, overwrite)?;
-        let lessons = self.lessons(&load::load_prompter(self.base, self.model)?)?;
+        let lessons = lessons::lessons(self.examples, self.schema, &load::load_prompter(self.base, self.model)?)?;
         let (config, weights) = load::load_weights(self.base, self.model)?;
-        let manifest = Manifest::new(self.lasting_name()?, load::model_identity(self.base, self.model)?, self.schema);
+        let manifest = Manifest::new(self.lasting_name()?, load::model_identity(self.base)?, self.schema);
 
         let mut random = fastrand::Rng::with_seed(seed);
         let mut shuffled = |mut indices: Vec<usize>| {
@@ -162,30 +163,6 @@ impl Course<'_> {
         })
     }
 
-    /// Each example as the very turns that a task would make of it.
-    fn lessons(&self, prompter: &Prompter) -> Result<Vec<Lesson>> {
-        let (opening, vocabulary) = (specialist::opening(), prompter.token_environment());
-        let lesson = |(index, example): (usize, &Example)| {
-            let bad = |cause| LearnError::Example { index, cause };
-            self.schema
-                .validate(&example.gold)
-                .map_err(|rejection| bad(format!("its value is not valid: {rejection}")))?;
-            ensure!(!example.text.trim().is_empty(), bad("its text is empty".into()));
-            let turns = Task::new(self.schema.clone(), std::slice::from_ref(example), Options::default())?.prompt("");
-            let [.., document, reply, _] = &turns[..] else { unreachable!("an example is two turns") };
-            let mut tokens = prompter.encode_with(opening.iter().chain([document]), &Passages::new())?;
-            let prompt_length = tokens.len();
-            tokens.extend(vocabulary.tokenize(&reply.content).into_iter().chain([vocabulary.eos_token()]));
-            let most = MAX_LESSON_TOKENS.min(prompter.context());
-            ensure!(
-                tokens.len() <= most,
-                bad(format!("it has {} tokens, and training takes at most {most}", tokens.len()))
-            );
-            Ok(Lesson { tokens, prompt_length })
-        };
-        self.examples.iter().enumerate().map(lesson).collect()
-    }
-
     fn f1(&self, model: &str, shown: &[Example], scored: &[usize]) -> Result<f64> {
         // Nothing of a half-trained adapter or of the examples is worth keeping on disk.
         let generator = load::load_model(model, &ModelOptions { disk_cache: None, ..self.model.clone() })?;
@@ -198,9 +175,13 @@ impl Course<'_> {
     }
 }
 
-/// Fails if `model` is an adapter that was trained for another schema. Otherwise each document would.
-pub fn check_adapter(model: &str, schema: &Schema) -> Result<(), crate::LoadError> {
-    let folder = Some(Path::new(model)).filter(|folder| Adapter::is_in(folder));
-    let checked = folder.map_or(Ok(()), |folder| Adapter::open(folder)?.manifest.check(schema));
-    checked.map_err(|error| crate::LoadError { model: model.to_owned(), cause: format!("{error:#}") })
+/// If `model` is an adapter, the messages that it is shown in place of a task's schema and examples.
+/// Fails if it was trained for another schema, as each document otherwise would.
+pub fn adapter_opening(model: &str, task: &Task) -> Result<Option<Arc<[Message]>>, crate::LoadError> {
+    if !Adapter::is_in(model.as_ref()) {
+        return Ok(None);
+    }
+    let checked = Adapter::open(model.as_ref()).and_then(|adapter| adapter.manifest.check(task.schema()));
+    checked.map_err(|error| crate::LoadError { model: model.to_owned(), cause: format!("{error:#}") })?;
+    Ok(task.options.masked.then(specialist::opening))
 }

@@ -12,20 +12,13 @@ impl Device {
         "cuda".parse().or_else(|_| "metal".parse()).unwrap_or_default()
     }
 
-    /// The path that a GPU takes, on the CPU.
-    #[doc(hidden)]
-    pub fn cpu_tensors() -> Self {
-        Self(Some(candle_core::Device::Cpu))
-    }
-
     pub(super) fn name(&self) -> Option<String> {
         Some(match self.0.as_ref()? {
             #[cfg(feature = "cuda")]
             candle_core::Device::Cuda(gpu) => {
                 format!("CUDA ({})", gpu.cuda_stream().context().name().unwrap_or_else(|_| "unnamed".into()))
             }
-            candle_core::Device::Metal(_) => "Metal".into(),
-            _ => "the CPU (plain tensors)".into(),
+            _ => "Metal".into(),
         })
     }
 

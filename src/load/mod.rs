@@ -169,7 +169,7 @@ pub fn load_model(name: &str, options: &ModelOptions) -> Result<Box<dyn Generato
 
 /// A text that changes when a model's weights, tokenizer or chat template do, and with nothing else.
 /// A repository is known by its commit; local files are read through.
-pub fn model_identity(name: &str, _options: &ModelOptions) -> Result<String, LoadError> {
+pub fn model_identity(name: &str) -> Result<String, LoadError> {
     with_origin(name, Origin::identity)
 }
 

@@ -1,6 +1,6 @@
 //! The tensor backend, with a trainable low-rank term beside each frozen projection.
 
-use super::frozen::Frozen;
+use super::frozen::{Frozen, to_rows, to_tensor};
 use super::tensors::gradients::node;
 use super::{Attention, Backend, Place, Tensors, Weights, try_map};
 use crate::kernels::{Activation, Cpu};
@@ -85,7 +85,14 @@ impl Backend for Adapting {
     }
 
     fn gate(&self, gates: Tensor, values: &Tensor, activation: Activation) -> Result<Tensor> {
-        self.tensors.gate(gates, values, activation)
+        let Some(cpu) = self.kernels.clone() else { return self.tensors.gate(gates, values, activation) };
+        let mut gated = to_rows(&gates.detach())?;
+        cpu.gate(&mut gated, &to_rows(&values.detach())?, activation);
+        Ok(node([&gates, values, values], to_tensor(gated)?, move |[gates, values, _], _, gradient| {
+            let (mut gates, mut values) = (to_rows(gates)?, to_rows(values)?);
+            cpu.gate_gradients(&mut gates, &mut values, &to_rows(gradient)?, activation);
+            Ok([Some(to_tensor(gates)?), Some(to_tensor(values)?), None])
+        })?)
     }
 
     fn reserve(&self, feeds: &mut [Feed<Self::State>]) -> Result<()> {

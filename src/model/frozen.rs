@@ -1,10 +1,12 @@
 //! A matrix that training does not change, and its products in both directions.
 
-use super::{Backend, Location, Stored, Tensors, Weights, repack};
-use crate::kernels::{BLOCK, Cpu, Matrix, Rows};
-use candle_core::quantized::GgmlDType;
+use super::{Backend, Tensors, Weights, repack};
+use crate::kernels::{BLOCK, Cpu, Format, Matrix, Rows, WeightBlock};
 use candle_core::{Device, Result, Tensor};
 use std::sync::Arc;
+
+/// More rows than this would not stay near the core while the weights pass.
+const ROWS_PER_PRODUCT: usize = 192;
 
 pub enum Frozen {
     Plain(Tensor),
@@ -12,31 +14,47 @@ pub enum Frozen {
     Packed(Arc<Cpu>, [Matrix; 2]),
 }
 
-fn pack(stored: &Stored, cpu: &Cpu) -> anyhow::Result<Matrix> {
-    let bytes = Arc::new(repack::pack(stored, &cpu.pool)?);
-    Ok(Matrix::new(repack::format(stored.kind), stored.shape[0], stored.shape[1], bytes, 0))
+pub fn to_rows(tensor: &Tensor) -> Result<Rows> {
+    Ok(Rows { values: tensor.flatten_all()?.to_vec1()?, width: tensor.dim(1)? })
+}
+
+pub fn to_tensor(mut rows: Rows) -> Result<Tensor> {
+    Tensor::from_vec(std::mem::take(&mut rows.values), ((), rows.width), &Device::Cpu)
+}
+
+/// Padded with zeros to whole blocks.
+fn pack_transposed(weights: &[f32], columns: usize, cpu: &Cpu) -> Matrix {
+    let rows = (weights.len() / columns).next_multiple_of(BLOCK);
+    let read = |panel: std::ops::Range<usize>| {
+        let mut blocks = vec![WeightBlock::default(); panel.len() * rows / BLOCK];
+        for block in 0..rows / BLOCK {
+            for (index, column) in panel.clone().enumerate() {
+                let weight = |row| weights.get((block * BLOCK + row) * columns + column).copied().unwrap_or(0.0);
+                blocks[index * rows / BLOCK + block] = WeightBlock::quantise(&std::array::from_fn(weight));
+            }
+        }
+        blocks
+    };
+    Matrix::new(Format::Bytes, columns, rows, Arc::new(Format::Bytes.pack(columns, rows, &cpu.pool, read)), 0)
 }
 
 fn multiply(cpu: &Cpu, rows: &Tensor, matrix: &Matrix, outputs: usize) -> Result<Tensor> {
-    let values = rows.pad_with_zeros(1, 0, matrix.inputs - rows.dim(1)?)?.flatten_all()?.to_vec1()?;
-    let [product] = cpu.multiply(&Rows { values, width: matrix.inputs }, [matrix]);
-    Tensor::from_slice(&product.values, ((), product.width), &Device::Cpu)?.narrow(1, 0, outputs)?.contiguous()
+    let rows = rows.pad_with_zeros(1, 0, matrix.inputs - rows.dim(1)?)?;
+    let part = |rows: &Tensor| {
+        let [product] = cpu.multiply(&to_rows(rows)?, [matrix]);
+        to_tensor(product)?.narrow(1, 0, outputs)
+    };
+    let parts = rows.chunk(rows.dim(0)?.div_ceil(ROWS_PER_PRODUCT), 0)?;
+    Tensor::cat(&parts.iter().map(part).collect::<Result<Vec<_>>>()?, 0)?.contiguous()
 }
 
 impl Frozen {
     pub fn new(tensors: &Tensors, kernels: Option<&Arc<Cpu>>, weights: &Weights, name: &str) -> anyhow::Result<Self> {
-        let plain = tensors.matrix(weights, name)?;
-        let Some(cpu) = kernels else { return Ok(Self::Plain(plain)) };
-        let outputs = plain.dim(0)?;
-        let transposed = plain.pad_with_zeros(0, 0, outputs.next_multiple_of(BLOCK) - outputs)?.t()?;
-        let bytes = bytemuck::pod_collect_to_vec(&transposed.flatten_all()?.to_vec1::<f32>()?);
-        let stored = Stored {
-            kind: GgmlDType::F32,
-            shape: transposed.dims().to_vec(),
-            location: Location::Memory(bytes),
-            head_order: None,
-        };
-        Ok(Self::Packed(Arc::clone(cpu), [pack(weights.stored(name)?, cpu)?, pack(&stored, cpu)?]))
+        let Some(cpu) = kernels else { return Ok(Self::Plain(tensors.matrix(weights, name)?)) };
+        let stored = weights.stored(name)?;
+        let (outputs, inputs, bytes) = (stored.shape[0], stored.shape[1], repack::pack(stored, &cpu.pool)?);
+        let matrix = Matrix::new(repack::format(stored.kind), outputs, inputs, Arc::new(bytes), 0);
+        Ok(Self::Packed(Arc::clone(cpu), [matrix, pack_transposed(&stored.floats()?, inputs, cpu)]))
     }
 
     pub fn look_up(&self, tokens: &[u32]) -> Result<Tensor> {

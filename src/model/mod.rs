@@ -106,17 +106,14 @@ pub struct Decoder<B: Backend> {
     output: B::Matrix,
 }
 
-/// A pass's plans, one for each way of attending.
-struct Plans<'a, Plan>(Vec<(&'a Attention, Plan)>);
-
-impl<'a, Plan> Plans<'a, Plan> {
-    fn get(&mut self, attention: &'a Attention, make: impl FnOnce() -> Result<Plan>) -> Result<&Plan> {
-        let known = self.0.iter().position(|(planned, _)| *planned == attention);
-        if known.is_none() {
-            self.0.push((attention, make()?));
-        }
-        Ok(&self.0[known.unwrap_or(self.0.len() - 1)].1)
-    }
+/// What the layers of one pass share.
+struct Pass<'a, 'f, B: Backend> {
+    feeds: &'a mut [Feed<'f, B::State>],
+    places: Vec<Place>,
+    /// The rows that give logits.
+    kept: &'a [usize],
+    /// One for each way of attending, with the first layer that attends so.
+    plans: Vec<(usize, B::Plan)>,
 }
 
 /// `map` for an array, where the function can fail.
@@ -161,8 +158,12 @@ impl<B: Backend> Decoder<B> {
         4 * heads.layers * heads.key_heads * heads.dimension
     }
 
-    /// The final hidden states of the `kept` rows, if there are any.
-    fn hidden(&self, feeds: &mut [Feed<B::State>], kept: &[usize]) -> Result<Option<B::Rows>> {
+    /// Begins a pass, and gives the hidden states that enter the first layer.
+    fn begin<'a, 'f>(
+        &self,
+        feeds: &'a mut [Feed<'f, B::State>],
+        kept: &'a [usize],
+    ) -> Result<(Pass<'a, 'f, B>, B::Rows)> {
         let (backend, config) = (&self.backend, &self.config);
         let tokens: Vec<_> = feeds.iter().flat_map(|feed| feed.tokens).copied().collect();
         ensure!(
@@ -174,43 +175,50 @@ impl<B: Backend> Decoder<B> {
         };
         let places: Vec<_> = feeds.iter().enumerate().flat_map(places_of).collect();
         backend.reserve(feeds)?;
-        let mut hidden = backend.embed(&self.embedding, &tokens, config.embedding_scale)?;
-        let mut plans = Plans(Vec::new());
+        let hidden = backend.embed(&self.embedding, &tokens, config.embedding_scale)?;
+        Ok((Pass { feeds, places, kept, plans: Vec::new() }, hidden))
+    }
 
-        for (index, (layer, attention)) in self.layers.iter().zip(&config.attention).enumerate() {
-            let plan = plans.get(attention, || backend.plan(feeds, &places, attention))?;
-            let [queries, keys, values] = self.before_attention(layer, &hidden)?;
-            backend.remember(index, feeds, plan, [&keys, &values])?;
-            let attended = if index + 1 < self.layers.len() {
-                backend.attend(index, feeds, plan, &queries)?
-            } else if kept.is_empty() {
-                return Ok(None);
-            } else {
-                // Past the last keys and values, only rows that give logits matter.
-                let plan = backend.plan(feeds, &kept.iter().map(|&row| places[row]).collect::<Vec<_>>(), attention)?;
-                hidden = backend.select(&hidden, kept)?;
-                backend.attend(index, feeds, &plan, &backend.select(&queries, kept)?)?
-            };
-            hidden = self.after_attention(layer, hidden, &attended)?;
+    /// The final hidden states of the `kept` rows, if there are any.
+    fn hidden(&self, feeds: &mut [Feed<B::State>], kept: &[usize]) -> Result<Option<B::Rows>> {
+        let (mut pass, mut hidden) = self.begin(feeds, kept)?;
+        for index in 0..self.layers.len() {
+            let Some(next) = self.layer(index, hidden, &mut pass)? else { return Ok(None) };
+            hidden = next;
         }
         self.norm(&hidden, &self.final_norm).map(Some)
     }
 
-    /// A layer's queries, keys and values.
-    fn before_attention(&self, layer: &Layer<B>, hidden: &B::Rows) -> Result<[B::Rows; 3]> {
-        let ([query, key, value, ..], [query_norm, key_norm, ..]) = (&layer.projections, &layer.further_norms);
-        let [queries, keys, values] = self.project(&self.norm(hidden, &layer.input_norms[0])?, [query, key, value])?;
-        Ok([self.norm_if_any(queries, query_norm)?, self.norm_if_any(keys, key_norm)?, values])
-    }
+    /// The hidden states that leave a layer. From the last, only the kept rows do, if there are any.
+    fn layer(&self, index: usize, mut hidden: B::Rows, pass: &mut Pass<B>) -> Result<Option<B::Rows>> {
+        let (backend, layer, attention) = (&self.backend, &self.layers[index], &self.config.attention[index]);
+        let [query, key, value, mix, gate, up, down] = &layer.projections;
+        let [query_norm, key_norm, mixed_norm, change_norm] = &layer.further_norms;
+        let Pass { feeds, places, kept, plans } = pass;
+        let known = plans.iter().position(|(planned, _)| self.config.attention[*planned] == *attention);
+        if known.is_none() {
+            plans.push((index, backend.plan(feeds, places, attention)?));
+        }
+        let plan = &plans[known.unwrap_or(plans.len() - 1)].1;
 
-    /// The hidden states that leave a layer.
-    fn after_attention(&self, layer: &Layer<B>, hidden: B::Rows, attended: &B::Rows) -> Result<B::Rows> {
-        let ([.., mix, gate, up, down], [.., mixed_norm, change_norm]) = (&layer.projections, &layer.further_norms);
-        let [mixed] = self.project(attended, [mix])?;
-        let hidden = self.backend.add(hidden, &self.norm_if_any(mixed, mixed_norm)?)?;
+        let [queries, keys, values] = self.project(&self.norm(&hidden, &layer.input_norms[0])?, [query, key, value])?;
+        let (queries, keys) = (self.norm_if_any(queries, query_norm)?, self.norm_if_any(keys, key_norm)?);
+        backend.remember(index, feeds, plan, [&keys, &values])?;
+        let attended = if index + 1 < self.layers.len() {
+            backend.attend(index, feeds, plan, &queries)?
+        } else if kept.is_empty() {
+            return Ok(None);
+        } else {
+            let plan = backend.plan(feeds, &kept.iter().map(|&row| places[row]).collect::<Vec<_>>(), attention)?;
+            hidden = backend.select(&hidden, kept)?;
+            backend.attend(index, feeds, &plan, &backend.select(&queries, kept)?)?
+        };
+
+        let [mixed] = self.project(&attended, [mix])?;
+        let hidden = backend.add(hidden, &self.norm_if_any(mixed, mixed_norm)?)?;
         let [gates, values] = self.project(&self.norm(&hidden, &layer.input_norms[1])?, [gate, up])?;
-        let [change] = self.project(&self.backend.gate(gates, &values, self.config.activation)?, [down])?;
-        self.backend.add(hidden, &self.norm_if_any(change, change_norm)?)
+        let [change] = self.project(&backend.gate(gates, &values, self.config.activation)?, [down])?;
+        backend.add(hidden, &self.norm_if_any(change, change_norm)?).map(Some)
     }
 
     fn project<const N: usize>(&self, rows: &B::Rows, projections: [&Projection<B>; N]) -> Result<[B::Rows; N]> {

@@ -1,7 +1,8 @@
 //! Steps of gradient descent on a low-rank adapter, one sequence at a time.
 
 use super::adapting::{Adapting, Factors};
-use super::{Backend, Config, Decoder, Place, Tensors, Weights};
+use super::tensors::gradients::cross_entropy;
+use super::{Config, Decoder, Tensors, Weights};
 use crate::kernels::Cpu;
 use crate::lm::{Cache, Feed};
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,11 @@ use std::sync::Arc;
 /// Layers whose intermediate results would pass this are computed again on the way back.
 const KEPT_BYTES: usize = 4 << 30;
 const MAX_GRADIENT_NORM: f64 = 1.0;
+/// The root mean square of most models' weights.
+const USUAL_WEIGHT: f64 = 0.02;
+/// The second factors start at zero, and learn best faster than the first (as in LoRA+).
+const SECOND_FACTOR_PACE: f64 = 3.0;
+const SAMPLED_ROWS: usize = 32;
 
 /// A prompt and its reply. Only the reply counts in the loss.
 pub struct Lesson {
@@ -22,17 +28,28 @@ pub struct Lesson {
 
 pub struct Trainer {
     decoder: Decoder<Adapting>,
-    optimiser: AdamW,
+    /// For the first factors and for the second, each with its multiple of the learning rate.
+    optimisers: [(AdamW, f64); 2],
     kept_bytes: usize,
 }
 
 /// What one layer's graph holds for a sequence, in single precision.
 fn layer_bytes(config: &Config, tokens: usize) -> usize {
-    4 * tokens * (4 * config.feed_forward + 24 * config.width + 3 * config.heads.query_heads * tokens)
+    4 * tokens * (3 * config.feed_forward + 22 * config.width + config.heads.query_heads * tokens)
 }
 
 fn adapted_matrices(config: &Config) -> impl Iterator<Item = (String, Vec<usize>)> {
     config.tensors().into_iter().filter(|(name, _)| name.contains("_proj."))
+}
+
+/// How many times the usual size a model's weights are. SmolLM2's are 5 to 9 times, and a usual step barely moves them.
+fn relative_size(config: &Config, weights: &Weights) -> Result<f64> {
+    let mut sample = Vec::new();
+    for (name, shape) in adapted_matrices(config) {
+        sample.extend(weights.stored(&name)?.rows(0..shape[0].min(SAMPLED_ROWS)).floats()?);
+    }
+    let squares: f64 = sample.iter().map(|&weight| f64::from(weight).powi(2)).sum();
+    Ok((squares / sample.len() as f64).sqrt() / USUAL_WEIGHT)
 }
 
 impl Trainer {
@@ -42,7 +59,7 @@ impl Trainer {
         let factors: usize = adapted_matrices(config).map(|(_, shape)| rank * (shape[0] + shape[1])).sum();
         let step = |lesson: &Lesson| {
             let (layer, reply) = (layer_bytes(config, lesson.tokens.len()), lesson.tokens.len() - lesson.prompt_length);
-            KEPT_BYTES.min(layer * config.heads.layers) + 3 * layer + 24 * reply * config.vocabulary
+            KEPT_BYTES.min(layer * config.heads.layers) + 3 * layer + 20 * reply * config.vocabulary
         };
         // Two packed copies of the weights; the factors with their gradients and moments.
         weights * 9 / 4
@@ -67,10 +84,12 @@ impl Trainer {
             Ok((name, [a, Var::zeros((shape[0], rank), DType::F32, device)?]))
         };
         let factors: Factors<Var> = adapted_matrices(&config).map(start).collect::<Result<_>>()?;
-        let optimiser = AdamW::new(factors.values().flatten().cloned().collect(), ParamsAdamW::default())?;
+        let optimiser =
+            |side: usize| AdamW::new(factors.values().map(|pair| pair[side].clone()).collect(), ParamsAdamW::default());
+        let optimisers = [(optimiser(0)?, 1.0), (optimiser(1)?, SECOND_FACTOR_PACE * relative_size(&config, weights)?)];
         let tensors = Tensors::new(device.clone(), &config).differentiable();
         let decoder = Decoder::new(Adapting { tensors, kernels: kernels.map(Arc::new), factors }, config, weights)?;
-        Ok(Self { decoder, optimiser, kept_bytes: KEPT_BYTES })
+        Ok(Self { decoder, optimisers, kept_bytes: KEPT_BYTES })
     }
 
     pub fn factors(&self) -> Factors<Tensor> {
@@ -91,8 +110,10 @@ impl Trainer {
             let gradient = gradients.remove(factor).context("a factor has no gradient")?;
             gradients.insert(factor, (gradient * (MAX_GRADIENT_NORM / f64::from(norm)))?);
         }
-        self.optimiser.set_learning_rate(learning_rate);
-        self.optimiser.step(&gradients)?;
+        for (optimiser, multiple) in &mut self.optimisers {
+            optimiser.set_learning_rate(learning_rate * *multiple);
+            optimiser.step(&gradients)?;
+        }
         Ok(loss)
     }
 
@@ -101,30 +122,22 @@ impl Trainer {
         let (decoder, inputs) = (&self.decoder, &tokens[..tokens.len() - 1]);
         let (backend, config) = (&decoder.backend, &decoder.config);
         let feeds = &mut [Feed { cache: &mut Cache::default(), tokens: inputs, outputs: &[] }];
-        backend.reserve(feeds)?;
-        let places: Vec<_> = (0..inputs.len()).map(|position| Place { feed: 0, position }).collect();
-        let mut plans = super::Plans(Vec::new());
+        let before_targets: Vec<_> = (prompt_length - 1..inputs.len()).collect();
+        let (mut pass, embedded) = decoder.begin(feeds, &before_targets)?;
         let mut run_layer = |index: usize, hidden: &Tensor| {
-            let (layer, attention) = (&decoder.layers[index], &config.attention[index]);
-            let plan = plans.get(attention, || backend.plan(feeds, &places, attention))?;
-            let [queries, keys, values] = decoder.before_attention(layer, hidden)?;
-            backend.remember(index, feeds, plan, [&keys, &values])?;
-            decoder.after_attention(layer, hidden.clone(), &backend.attend(index, feeds, plan, &queries)?)
+            decoder.layer(index, hidden.clone(), &mut pass)?.context("a lesson has no reply")
         };
 
         let first_kept = config.heads.layers.saturating_sub(self.kept_bytes / layer_bytes(config, inputs.len()));
-        let mut hidden = Var::from_tensor(&backend.embed(&decoder.embedding, inputs, config.embedding_scale)?)?;
-        let mut passed = Vec::new();
+        let (mut hidden, mut passed) = (Var::from_tensor(&embedded)?, Vec::new());
         for index in 0..config.heads.layers {
             let output = run_layer(index, &hidden)?;
             let input = std::mem::replace(&mut hidden, Var::from_tensor(&output.detach())?);
             passed.push((input, (index >= first_kept).then_some(output)));
         }
-        let targets = Tensor::new(&tokens[*prompt_length..], hidden.device())?;
-        let before_targets =
-            decoder.norm(&hidden.narrow(0, prompt_length - 1, targets.elem_count())?, &decoder.final_norm)?;
-        let loss =
-            candle_nn::loss::cross_entropy(&decoder.output.times(&before_targets)?.to_dtype(DType::F32)?, &targets)?;
+        let logits = decoder.output.times(&decoder.norm(&hidden, &decoder.final_norm)?)?.to_dtype(DType::F32)?;
+        let loss = cross_entropy(&logits, &Tensor::new(&tokens[*prompt_length..], hidden.device())?)?;
+        drop(logits);
 
         let (mut gradients, value) = (loss.backward()?, loss.to_scalar()?);
         let mut flowing = gradients.remove(&hidden).context("the loss does not depend on the layers")?.detach();

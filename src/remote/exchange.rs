@@ -49,10 +49,6 @@ pub struct Exchange {
     started: Instant,
 }
 
-fn failed(message: impl Into<String>) -> Finish {
-    Finish::Error { message: message.into(), transient: false }
-}
-
 impl Exchange {
     pub fn new(upstream: Arc<Upstream>, request: Request, abandoned: mpsc::Receiver<()>) -> Self {
         Self { upstream, request, abandoned, started: Instant::now() }
@@ -66,8 +62,9 @@ impl Exchange {
     /// Asks in ever plainer ways, until the server takes one.
     fn negotiate(&self) -> Result<Answer, Finish> {
         let shapes = self.request.constraint.as_ref().map(|schema| schema.shapes()).transpose();
-        let schema =
-            shapes.map_err(|error| failed(error.to_string()))?.map_or(Value::Null, |shapes| wire::schema(&shapes));
+        let schema = shapes
+            .map_err(|error| Finish::failed(error.to_string()))?
+            .map_or(Value::Null, |shapes| wire::schema(&shapes));
         let mut way = match &*self.upstream.proven.lock().unwrap() {
             _ if schema.is_null() => Way::Prompt,
             (known, way) if *known == schema => *way,
@@ -84,11 +81,11 @@ impl Exchange {
                     *self.upstream.proven.lock().unwrap() = (schema, way);
                     return Ok(answer);
                 }
-                _ if !is_refusal => return Err(failed(answer.complaint)),
+                _ if !is_refusal => return Err(Finish::failed(answer.complaint)),
                 // vLLM wants room for all of `max_tokens`, and some of OpenAI's models refuse it.
                 _ if (lacks_context || answer.complaint.contains("max_tokens")) && max_tokens.take().is_some() => {}
                 status if lacks_context || status == 413 => return Err(Finish::TooLong(answer.complaint)),
-                _ if way == Way::Prompt => return Err(failed(answer.complaint)),
+                _ if way == Way::Prompt => return Err(Finish::failed(answer.complaint)),
                 _ if way == Way::Schema && schema["type"] == "object" => way = Way::Tool,
                 _ => way = Way::Prompt,
             }
@@ -128,7 +125,7 @@ impl Exchange {
         loop {
             let answer = self.upstream.client.send("chat/completions", Some(body), self.time_left().min(MAX_WAIT));
             let retry_after = match &answer {
-                Ok(found) if !is_transient(found) => return answer.map_err(failed),
+                Ok(found) if !is_transient(found) => return answer.map_err(Finish::failed),
                 Ok(found) => found.retry_after,
                 Err(_) => None,
             };
@@ -141,7 +138,7 @@ impl Exchange {
                 || pause > MAX_PAUSE
                 || self.abandoned.recv_timeout(pause) != Err(mpsc::RecvTimeoutError::Timeout)
             {
-                return Err(failed(answer.map_or_else(|cause| cause, |answer| answer.complaint)));
+                return Err(Finish::failed(answer.map_or_else(|cause| cause, |answer| answer.complaint)));
             }
             retries += 1;
         }
@@ -151,7 +148,7 @@ impl Exchange {
         let choice = &body["choices"][0];
         let text = match (&choice["message"]["tool_calls"][0]["function"]["arguments"], &choice["message"]) {
             (Value::String(arguments), _) => arguments.clone(),
-            (Value::Null, Value::Null) => return Err(failed(format!("no chat completion came: {complaint}"))),
+            (Value::Null, Value::Null) => return Err(Finish::failed(format!("no chat completion came: {complaint}"))),
             (Value::Null, message) => message["content"].as_str().unwrap_or_default().to_owned(),
             (arguments, _) => arguments.to_string(),
         };
@@ -161,10 +158,10 @@ impl Exchange {
         let finish = match (choice["finish_reason"].as_str(), choice["message"]["refusal"].as_str()) {
             (Some("length"), _) => Finish::Length,
             (Some(reason @ ("content_filter" | "abort" | "error")), _) => {
-                failed(format!("the server broke off the reply ({reason})"))
+                Finish::failed(format!("the server broke off the reply ({reason})"))
             }
             (_, Some(refusal)) if !refusal.is_empty() => {
-                failed(self.upstream.client.safe(&format!("the model refused: {refusal}")))
+                Finish::failed(self.upstream.client.safe(&format!("the model refused: {refusal}")))
             }
             _ if usage.reply_tokens > self.request.max_reply_tokens => Finish::Length,
             _ => Finish::Stop,

@@ -41,8 +41,9 @@ fn parse_field(field: &str) -> Result<(&str, Value), String> {
     if name.is_empty() {
         return Err(format!("{field:?} has no name"));
     }
-    let mut schema = parse_type(kind.replace('?', "").trim())
-        .ok_or_else(|| format!("{name}: {:?} is not a type; use {TYPES}", kind.trim()))?;
+    let mut schema = parse_type(kind.replace('?', "").trim()).ok_or_else(|| {
+        format!("{name}: {:?} is not a type; use {TYPES}, and join the words of a name with _", kind.trim())
+    })?;
     if kind.contains('?') {
         schema["type"] = json!([schema["type"], "null"]);
         if let Some(Value::Array(options)) = schema.get_mut("enum") {

@@ -2,7 +2,7 @@
 
 use super::resolve::{Demands, Resolution, Subschema};
 use super::shape::{Field, ListShape, RecordShape, ShapeId, TextShape, Variant};
-use crate::json::decimal;
+use crate::json::{decimal, type_of};
 use indexmap::IndexSet;
 use jsonschema::json::cmp::equal;
 use serde_json::{Map, Value};
@@ -47,13 +47,8 @@ impl<'a> Demands<'a> {
             .chain(self.all("enum").filter_map(|list| Some(&list.as_array()?[..])));
         let (first, others) = (lists.next()?, lists.collect::<Vec<_>>());
         let kind = |value: &Value| match value {
-            Value::Null => "null",
-            Value::Bool(_) => "boolean",
             Value::Number(number) if decimal(number).is_integer() => "integer",
-            Value::Number(_) => "number",
-            Value::String(_) => "string",
-            Value::Array(_) => "array",
-            Value::Object(_) => "object",
+            _ => type_of(value).as_str(),
         };
         let allowed = |value: &&Value| {
             self.allows(kind(value)) && others.iter().all(|list| list.iter().any(|other| equal(value, other)))

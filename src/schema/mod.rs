@@ -47,6 +47,10 @@ pub enum SchemaError {
     Unsatisfiable(String),
 }
 
+/// Errors are always listed for a value this shallow, and for a deeper one if that takes about this many steps.
+const SAFE_DEPTH: usize = 3;
+const MIN_ERROR_STEPS: usize = 20_000;
+
 type Check = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
 
 /// A JSON Schema and its business rules. Clones are cheap.
@@ -204,19 +208,33 @@ impl Schema {
                 ValidationErrorKind::Type { .. } if error.instance_path().is_empty() => Fit::WrongType,
                 _ => Fit::Flawed,
             };
-            validator.iter_errors(candidate.root()).map(fit).min().unwrap_or(Fit::Whole)
+            match () {
+                _ if validator.is_valid(candidate.root()) => Fit::Whole,
+                _ if self.is_too_tangled(candidate) => Fit::Flawed,
+                _ => validator.iter_errors(candidate.root()).map(fit).min().unwrap_or(Fit::Whole),
+            }
         })
     }
 
     fn accept<'a>(&self, parsed: Parsed<'a>) -> Result<Parsed<'a>, Rejection> {
         let validator = &self.compiled.validator;
         if !validator.is_valid(parsed.root()) {
-            return Err(wording::reject(validator.iter_errors(parsed.root())));
+            return Err(match self.is_too_tangled(&parsed) {
+                true => Rejection::new(Kind::Schema, "it does not fit, and nests too deeply in unions to say where"),
+                false => wording::reject(validator.iter_errors(parsed.root())),
+            });
         }
         if !self.checks.is_empty() || !self.tools.is_empty() {
             Rejection::unless_empty(Kind::Rule, self.broken_checks(&parsed.root().value()))?;
         }
         Ok(parsed)
+    }
+
+    /// To list a value's errors, the validator tries every branch of a union, which takes exponential time where they nest.
+    fn is_too_tangled(&self, parsed: &Parsed) -> bool {
+        let steps = &mut (MIN_ERROR_STEPS + 8 * parsed.source().len());
+        parsed.depth() > SAFE_DEPTH
+            && self.shapes().is_ok_and(|shapes| !shapes.can_try_all(shapes.root, &parsed.root().value(), steps))
     }
 
     fn broken_checks(&self, value: &Value) -> Vec<Fault> {

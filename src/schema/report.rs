@@ -1,7 +1,7 @@
 //! What `formwork schema check` says: who enforces each keyword, and what makes models fail.
 
 use super::keywords::NUMBER_BOUNDS;
-use super::shape::{Field, ShapeId, Shapes, Variant};
+use super::shape::{Field, MAX_MASKED_ITEMS, ShapeId, Shapes, Variant};
 use super::{Schema, SchemaError, rules};
 use crate::json::Path;
 use serde::Serialize;
@@ -134,6 +134,7 @@ impl Schema {
             "additionalProperties" if schema.get("patternProperties").is_none() => (Mask, ""),
             "oneOf" => (Validator, "the mask admits any branch"),
             "minLength" | "minItems" if value.as_u64().is_some_and(|count| count <= 1) => (Mask, ""),
+            "maxItems" if scope.inferred && value.as_u64().is_some_and(|most| most <= MAX_MASKED_ITEMS) => (Mask, ""),
             "maxLength" | "maxItems" => (Validator, "going past it ends the attempt"),
             "format" if sources.options.ignore_formats => (Nobody, "formats are switched off"),
             "format"

@@ -156,9 +156,9 @@ impl<'a> Resolution<'a> {
                     demands.certain.iter().chain(&plain.certain).find_map(|schema| schema.value.get(keyword)?.as_str())
                 };
                 shape.description = shape.description.or(annotation("description").map(str::to_owned));
-                plain.source = annotation("x-source")
-                    .and_then(|source| serde_json::from_value(source.into()).ok())
-                    .or(plain.source);
+                let source = annotation("x-source").map(|source| serde_json::from_value(source.into())).transpose();
+                plain.source =
+                    source.map_err(|error| SchemaError::Invalid(format!("x-source: {error}")))?.or(plain.source);
                 shape.source = shape.source.or(plain.source);
                 shape.free |= super::keywords::ask_nothing(&plain);
                 plain.possible = flatten(plain.possible)?;

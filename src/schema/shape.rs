@@ -7,6 +7,9 @@ use serde_json::{Map, Value};
 
 pub type ShapeId = usize;
 
+/// The longest made-up list whose `maxItems` is masked.
+pub const MAX_MASKED_ITEMS: u64 = 64;
+
 #[derive(Clone, Debug)]
 pub struct Shapes {
     pub nodes: Vec<Shape>,

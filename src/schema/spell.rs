@@ -93,6 +93,22 @@ impl Shapes {
         }
     }
 
+    /// Whether trying every branch of every union, at every depth of a value, takes at most `steps`.
+    pub(super) fn can_try_all(&self, shape: ShapeId, value: &Value, steps: &mut usize) -> bool {
+        let has_steps = steps.checked_sub(1).map(|left| *steps = left).is_some();
+        let mut part = |shape: Option<ShapeId>, part| shape.is_none_or(|shape| self.can_try_all(shape, part, steps));
+        has_steps
+            && self[shape].variants.iter().all(|variant| match (variant, value) {
+                (Variant::List(list), Value::Array(items)) => {
+                    items.iter().enumerate().all(|(index, item)| part(list.item(index), item))
+                }
+                (Variant::Record(record), Value::Object(members)) => {
+                    members.iter().all(|(key, member)| part(record.member(key), member))
+                }
+                _ => true,
+            })
+    }
+
     fn declines(&self, record: &RecordShape, key: &str, member: &Value) -> bool {
         member.is_null() && record.field(key).is_some_and(|field| self.decline_word(field) == Some("null"))
     }

@@ -1,7 +1,7 @@
 //! The validator's errors, in words that tell a person or a model what to change.
 
 use crate::fault::{Fault, Kind, Rejection};
-use crate::json::{Path, excerpt};
+use crate::json::{Path, excerpt, type_of};
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Cause};
 use serde_json::Value;
@@ -99,15 +99,7 @@ fn mistyped<'a, 'b: 'a>(value: &Value, errors: impl Iterator<Item = &'a Validati
     }
     expected.sort_by_key(|kind| (kind == "null", kind.clone()));
     expected.dedup();
-    let found = match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    };
-    format!("expected {}, got {found}", expected.join(" or "))
+    format!("expected {}, got {}", expected.join(" or "), type_of(value))
 }
 
 fn describe(error: &ValidationError) -> String {

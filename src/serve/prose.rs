@@ -3,7 +3,7 @@
 use super::completion::Completion;
 use super::worker::{Event, Events};
 use super::{ApiError, Chat};
-use crate::generate::{Finish, Halt, Message, Reply, Request, Role, Watch};
+use crate::generate::{Asker, Finish, Halt, Message, Reply, Request, Role, Watch};
 use crate::{Failure, Kind, Reason, Rejection};
 
 pub fn request(chat: Chat, events: &Events) -> Request {
@@ -11,7 +11,7 @@ pub fn request(chat: Chat, events: &Events) -> Request {
     Request {
         conversation: 0,
         opening: (!system.is_empty()).then(|| Message::new(Role::System, system)).into_iter().collect(),
-        is_private: true,
+        asker: Asker::Chat,
         turns: turns.into_iter().chain([Message::new(Role::User, last)]).collect(),
         constraint: None,
         watch: Some(watch(stops, streams.then(|| events.clone()))),

@@ -12,8 +12,8 @@ class Adapted(torch.nn.Module):
     def __init__(self, frozen):
         super().__init__()
         self.frozen = frozen
-        self.a = torch.nn.Linear(frozen.in_features, 16, bias=False)
-        self.b = torch.nn.Linear(16, frozen.out_features, bias=False)
+        self.a = torch.nn.Linear(frozen.in_features, 8, bias=False)
+        self.b = torch.nn.Linear(8, frozen.out_features, bias=False)
         torch.nn.init.zeros_(self.b.weight)
 
     def forward(self, rows):

@@ -35,14 +35,16 @@ fn fuller(plain: String, rich: String) -> String {
         let words = without_links.flat_map(|word| word.split(|character: char| !character.is_alphanumeric()));
         words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
     };
-    let (plain_words, rich_words) = (words(&plain), words(&rich));
-    if rich_words.concat().len() > plain_words.concat().len() {
-        return rich;
-    }
-    let known: HashSet<_> = plain_words.iter().collect();
-    let new: Vec<_> = rich_words.iter().filter(|word| !known.contains(word)).collect();
-    let says_other = 2 * new.len() > rich_words.len() || new.iter().any(|word| word.contains(char::is_numeric));
-    if says_other { format!("{}\n\n{rich}", plain.trim_end()) } else { plain }
+    let mut both = [plain, rich].map(|text| (words(&text), text));
+    both.sort_by_key(|(words, _)| std::cmp::Reverse(words.concat().len()));
+    let [(long_words, long), (short_words, short)] = both;
+    let known: HashSet<_> = long_words.iter().collect();
+    let is_other = 2 * short_words.iter().filter(|word| !known.contains(word)).count() > short_words.len();
+    // Only those lines, or a list would be read twice.
+    let has_new_figure =
+        |line: &&str| words(line).iter().any(|word| !known.contains(word) && word.contains(char::is_numeric));
+    let added: Vec<_> = short.lines().filter(|line| is_other || has_new_figure(line)).collect();
+    format!("{}\n\n{}", long.trim_end(), added.join("\n"))
 }
 
 fn people(address: &Address) -> String {

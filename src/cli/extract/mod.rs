@@ -23,6 +23,7 @@ use serde_json::json;
 use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, channel, sync_channel};
 use summary::Tally;
 
@@ -69,11 +70,11 @@ fn rate(text: &str) -> Result<f64> {
 
 impl Extract {
     pub fn run(self) -> Result<Status> {
-        let (task, options) = (self.task.task()?, self.model.options()?);
-        formwork::check_adapter(&self.model.model, task.schema())?;
+        let (task, options) = (self.task.task()?, self.model.options());
+        let adapter_opening = formwork::adapter_opening(&self.model.model, &task)?;
         let mut documents = self.documents()?;
         if self.dry_run {
-            return preview::print(&task, &self.model.model, &options, documents);
+            return preview::print(&task, adapter_opening.as_deref(), &self.model.model, &options, documents);
         }
         let mut tally = Tally::start();
         let model = Model::main(&self.model.model, &options)?;
@@ -115,8 +116,8 @@ impl Extract {
     ) -> Result<Job> {
         let models = [model].into_iter().chain(stronger).map(Model::identity).collect::<Result<Vec<_>>>()?;
         Ok(Job::new(
-            &self.task.schema_fingerprint(task.schema())?,
-            &json!([self.task.fingerprint(task.schema())?, models, options.context]),
+            &self.task.schema_fingerprint(task.schema()),
+            &json!([self.task.fingerprint(task.schema()), models, options.context]),
         ))
     }
 
@@ -192,7 +193,12 @@ impl Extract {
         }
         let (mut files, reading) = (self.files()?, self.reading.clone());
         let mut send = move |document| sender.send(document).map_or(ControlFlow::Break(()), ControlFlow::Continue);
-        std::thread::spawn(move || files.try_for_each(|input| reading.read(&input, &mut send)));
+        // A reader that died would look like the end of the input.
+        let read = move |input: Input| {
+            catch_unwind(AssertUnwindSafe(|| reading.read(&input, &mut send)))
+                .unwrap_or_else(|_| send(Document::new(&*input.name, Err(input.unreadable("its reader failed")))))
+        };
+        std::thread::spawn(move || files.try_for_each(read));
         Ok(documents)
     }
 }

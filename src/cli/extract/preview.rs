@@ -9,6 +9,7 @@ use std::io::Write;
 
 pub fn print(
     task: &Task,
+    adapter_opening: Option<&[Message]>,
     model: &str,
     options: &ModelOptions,
     documents: impl IntoIterator<Item = Document>,
@@ -17,7 +18,10 @@ pub fn print(
     let context = prompter.iter().map(|prompter| prompter.context()).chain(options.context).min();
     let in_context = context.map(|context| format!(", in a context of {context}")).unwrap_or_default();
     let at_most = if prompter.is_none() { "at most " } else { "" };
-    let preview = |messages: Vec<Message>| {
+    let preview = |mut messages: Vec<Message>| {
+        if let Some(opening) = adapter_opening {
+            messages.splice(..messages.len() - 1, opening.iter().cloned());
+        }
         let (prompt, tokens) =
             prompter.as_ref().map_or_else(|| Ok(as_sent(&messages)), |own| own.preview(&messages))?;
         let text = &messages.last().expect("the document is last").content;

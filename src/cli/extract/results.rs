@@ -93,6 +93,11 @@ impl Results {
         is_one_document: bool,
     ) -> Result<Self> {
         let (path, overwrite) = (args.output.path.as_deref(), args.output.overwrite);
+        let ending = path.and_then(Path::extension).unwrap_or_default().to_string_lossy().to_lowercase();
+        ensure!(
+            !["xlsx", "xls", "ods"].contains(&&*ending),
+            "results cannot be written as .{ending}; for a spreadsheet, end OUT in .csv"
+        );
         let (journal, output) = match (path, args.state()) {
             (Some(path), Some(state)) => Some(Journal::open(path, state, &job()?, args.mode())?).unzip(),
             _ => (None, path.map(OutputFile::lock).transpose()?),

@@ -166,6 +166,9 @@ impl fmt::Display for Summary {
             [] => Ok(()),
             _ => writeln!(out, "  {label:<13}{}", items.join(", ")),
         };
+        if self.documents == 0 {
+            list("Note:", vec!["the inputs hold no documents".into()])?;
+        }
         if self.documents > 1 {
             let mut speed =
                 vec![format!("{:.2} documents/s, {:.0} tokens/s", self.documents_per_second, self.tokens_per_second)];

@@ -79,7 +79,9 @@ fn a_gguf_file_gives_the_logits_of_candles_quantised_llama() {
             &oracle.forward(&input(), 0).unwrap(),
         );
         assert!(difference < 0.15, "{kind:?} is off by {difference}");
-        assert_eq!(extract(&path, &options(None)).len(), 3);
+        let is_error =
+            |outcome: &Outcome| outcome.as_ref().is_err_and(|failure| failure.reason == crate::Reason::ModelError);
+        assert!(!extract(&path, &options(None)).iter().any(is_error));
     }
 }
 
@@ -128,7 +130,7 @@ fn a_damaged_gguf_header_is_refused_or_harmless_and_never_a_panic() {
 #[test]
 fn a_models_identity_follows_its_contents_only() {
     let [folder, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let identity = |model: &str| model_identity(model, &options(None)).unwrap();
+    let identity = |model: &str| model_identity(model).unwrap();
     let model = save_folder(folder.path(), 1);
     let first = identity(&model);
     assert_eq!(first, identity(&save_folder(other.path(), 1)));

@@ -4,7 +4,7 @@
 //! read once, in one product for all their rows; only each one's own keys and values are gathered.
 
 use super::cache::{Slots, ZERO_SLOT};
-use super::{Place, Tensors};
+use super::{Place, Tensors, gradients};
 use crate::lm::Feed;
 use anyhow::Result;
 use candle_core::Tensor;
@@ -132,27 +132,27 @@ impl Group {
         // The own parts are a product for each head and piece, and the shared part one for each head.
         let gather =
             |log: &Tensor, part: &Part, products| log.index_select(&part.slots, 1)?.reshape((products, (), dimension));
-        let score = |part: &Part, products| {
-            let scores = queries.reshape((products, (), dimension))?.matmul(&gather(keys, part, products)?.t()?)?;
-            let shape = (key_heads, (), scores.dim(2)?);
+        let score = |part: &Part, queries: &Tensor, keys: &Tensor| {
+            let scores = queries.matmul(&keys.t()?)?;
             let flat = scores.reshape((key_heads, ()))?;
-            part.mask.iter().try_fold(flat, |scores, mask| scores.broadcast_add(mask))?.reshape(shape)
-        };
-        let mix = |weights: &Tensor, part: &Part, products| {
-            let weights = weights.reshape((products, (), weights.dim(2)?))?;
-            weights.matmul(&gather(values, part, products)?)?.reshape(queries.shape())
+            part.mask.iter().try_fold(flat, |scores, mask| scores.broadcast_add(mask))?.reshape(scores.shape())
         };
 
         let own_products = key_heads * self.pieces;
-        let own_scores = score(&self.own, own_products)?;
+        let own_queries = queries.reshape((own_products, (), dimension))?;
+        let (own_keys, own_values) = (gather(keys, &self.own, own_products)?, gather(values, &self.own, own_products)?);
         let Some(shared) = &self.shared else {
-            return Ok(mix(&super::gradients::softmax(&own_scores)?, &self.own, own_products)?);
+            let attended = gradients::attend([&own_queries, &own_keys, &own_values], |q, k| score(&self.own, q, k))?;
+            return Ok(attended.reshape(queries.shape())?);
         };
-        let (scores, own) = (score(shared, key_heads)?, own_scores.dim(2)?);
+        let scores = score(shared, &queries.reshape((key_heads, (), dimension))?, &gather(keys, shared, key_heads)?)?;
+        let own = own_keys.dim(1)?;
         let first_own = scores.dim(2)? - own;
-        scores.slice_set(&own_scores, 2, first_own)?;
+        scores.slice_set(&score(&self.own, &own_queries, &own_keys)?.reshape((key_heads, (), own))?, 2, first_own)?;
         let weights = ops::softmax_last_dim(&scores)?;
-        Ok((mix(&weights, shared, key_heads)? + mix(&weights.narrow(2, first_own, own)?, &self.own, own_products)?)?)
+        let from_shared = weights.matmul(&gather(values, shared, key_heads)?)?.reshape(queries.shape())?;
+        let own_weights = weights.narrow(2, first_own, own)?.reshape((own_products, (), own))?;
+        Ok((from_shared + own_weights.matmul(&own_values)?.reshape(queries.shape())?)?)
     }
 }
 

@@ -94,9 +94,25 @@ fn row_dots(one: &Tensor, other: &Tensor) -> Result<Tensor> {
     (one * other)?.sum_keepdim(D::Minus1)
 }
 
-pub fn softmax(scores: &Tensor) -> Result<Tensor> {
-    node([scores; 3], ops::softmax_last_dim(&scores.detach())?, |_, weights, gradient| {
-        Ok([Some((gradient.broadcast_sub(&row_dots(gradient, weights)?)? * weights)?), None, None])
+/// A batch of products. `score` multiplies queries by keys, and hides some.
+pub fn attend(
+    inputs @ [queries, keys, values]: [&Tensor; 3],
+    score: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let weights = ops::softmax_last_dim(&score(&queries.detach(), &keys.detach())?)?;
+    node(inputs, weights.matmul(&values.detach())?, move |[queries, keys, values], output, gradient| {
+        let of_scores = (gradient.matmul(&values.t()?)?.broadcast_sub(&row_dots(gradient, output)?)? * &weights)?;
+        Ok([Some(of_scores.matmul(keys)?), Some(of_scores.t()?.matmul(queries)?), Some(weights.t()?.matmul(gradient)?)])
+    })
+}
+
+/// The mean over the rows.
+pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
+    let (shares, targets) = (ops::softmax_last_dim(&logits.detach())?, targets.unsqueeze(1)?);
+    let right = shares.gather(&targets, 1)?;
+    node([logits; 3], right.maximum(f32::MIN_POSITIVE)?.log()?.mean_all()?.neg()?, move |_, _, gradient| {
+        let errors = shares.scatter(&targets, &(&right - 1.0)?, 1)?;
+        Ok([Some((errors * (f64::from(gradient.to_scalar::<f32>()?) / targets.elem_count() as f64))?), None, None])
     })
 }
 
