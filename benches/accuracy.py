@@ -53,15 +53,7 @@ def measure(task: Path, options: argparse.Namespace, scratch: Path) -> None:
     command += ["--model", serve_gold(gold), "--piece-bytes", 10**6] if options.gold_replies else ["-m", options.model]
     run(command, results)
 
-    evaluate = [
-        options.binary,
-        "eval",
-        *task_arguments(task, with_examples=False),
-        "--gold",
-        documents,
-        results,
-        "--json",
-    ]
+    evaluate = [options.binary, "eval", "--schema", task / "schema.json", "--gold", documents, results, "--json"]
     report = json.loads(subprocess.run(evaluate, stdout=subprocess.PIPE, check=True).stdout)
     unstated = sum(
         ': "' in line and "no evidence" in line for row in read(str(results)) for line in row.get("warnings", [])
