@@ -17,8 +17,9 @@ const FORBIDDEN: f32 = f32::NEG_INFINITY;
 const UNSTATED: f32 = 4.0;
 /// What it costs a passage that another field has quoted it.
 const REUSED: f32 = 1.0;
-/// What it costs a row that it declines its first required fact: enough to end the list instead.
-const EMPTY_ROW: f32 = 100.0;
+/// After this many rows that only decline, the model has nothing more to list, but would go on for ever.
+const MAX_EMPTY_ROWS: usize = 2;
+const PAST_THE_END: f32 = 100.0;
 
 /// A model trained on a few dozen documents declines too readily, above all the fields that they seldom fill.
 /// So a value that the text has gains this against null, and the second once it is begun.
@@ -36,6 +37,9 @@ pub struct Guide {
     reply: Vec<u8>,
     /// The passages that earlier values have quoted.
     claimed: Vec<Span>,
+    /// Where the rows begin that have declined a required fact, since the last fact was given.
+    empty_rows: Vec<usize>,
+    last_fact: usize,
     /// For each enum met so far, its options.
     options: HashMap<ShapeId, Arc<[EnumOption]>>,
     /// For each copied field met so far.
@@ -66,6 +70,8 @@ impl Guide {
             cursor: Cursor::default(),
             reply: Vec::new(),
             claimed: Vec::new(),
+            empty_rows: Vec::new(),
+            last_fact: 0,
             options: HashMap::new(),
             lines: HashMap::new(),
             is_trained: false,
@@ -92,10 +98,7 @@ impl Guide {
             self.lines.entry(id).or_insert_with(|| habit.likeness.lines(&self.document).into());
         }
         let rating = match (self.reply[span.clone()].first(), shape.text()) {
-            (Some(b'n' | b'u'), _) => {
-                let doubt = if !habit.optional && form.may_decline(id) { -EMPTY_ROW } else { 0.0 };
-                return Rating { favour: 0.0, doubt, is_decided: true };
-            }
+            (Some(b'n' | b'u'), _) => return Rating { is_decided: true, ..Rating::default() },
             (None | Some(b'"'), None) if shape.options().next().is_some() => {
                 let options = self.options(id, shape);
                 let fitting =
@@ -237,6 +240,24 @@ impl Guide {
         })
     }
 
+    /// Notes the passage that a finished value quotes, or that it leaves its row empty.
+    fn remember(&mut self, cursor: &Cursor, span: Span) {
+        let Some(shape) = self.shape_at(cursor).filter(|&shape| self.form.may_decline(shape)) else { return };
+        if matches!(self.reply[span.start], b'n' | b'u') {
+            let row = cursor.open.iter().rfind(|open| open.is_list).map(|list| list.item_start);
+            let is_new = |row: &usize| *row > self.last_fact && !self.empty_rows.contains(row);
+            return self.empty_rows.extend(row.filter(is_new).filter(|_| !self.form.habits[shape].optional));
+        }
+        self.last_fact = span.start;
+        self.empty_rows.clear();
+        if self.form.shapes[shape].is_copied()
+            && let [b'"', written @ .., b'"'] = &self.reply[span]
+        {
+            let mut spans = self.document.passages(written, true).into_iter().flatten().map(|passage| passage.span);
+            self.claimed.extend(spans.find(|span| !self.is_claimed(span)));
+        }
+    }
+
     /// Appends a piece to the reply, and returns the events in it.
     fn follow(&mut self, cursor: &mut Cursor, piece: &[u8]) -> Vec<(Cursor, Event)> {
         let mut events = Vec::new();
@@ -262,6 +283,7 @@ impl generate::Guide for Guide {
                     lean.venture = self.venture(&at).or(lean.venture);
                 }
                 Event::NextItem if self.shape_at(&at).is_some() => {
+                    lean.favour -= if self.empty_rows.len() >= MAX_EMPTY_ROWS { PAST_THE_END } else { 0.0 };
                     lean.venture = Some(Venture {
                         id: self.reply.len() - piece.iter().rev().take_while(|&&byte| byte != b',').count(),
                         required: false,
@@ -292,12 +314,10 @@ impl generate::Guide for Guide {
     fn read(&mut self, piece: &[u8]) {
         let mut cursor = std::mem::take(&mut self.cursor);
         for (at, event) in self.follow(&mut cursor, piece) {
-            if let Event::Scalar(span) = event
-                && self.shape_at(&at).is_some_and(|shape| self.form.shapes[shape].is_copied())
-                && let [b'"', written @ .., b'"'] = &self.reply[span]
-            {
-                let mut spans = self.document.passages(written, true).into_iter().flatten().map(|passage| passage.span);
-                self.claimed.extend(spans.find(|span| !self.is_claimed(span)));
+            match event {
+                Event::Scalar(span) => self.remember(&at, span),
+                Event::Closes if at.open.last().is_some_and(|open| open.is_list) => self.empty_rows.clear(),
+                _ => {}
             }
         }
         self.cursor = cursor;
@@ -320,15 +340,28 @@ mod tests {
     use crate::{Options, Schema, Task};
     use serde_json::{Value, json};
 
+    /// For a list of `items`.
+    fn guide(items: Value, text: &str, written: &str) -> Guide {
+        let task = Task::new(Schema::new(json!({"type": "array", "items": items})).unwrap(), &[], Options::default());
+        let mut guide = Guide::new(task.unwrap().form(Extent::Whole), Arc::new(Document::new(text.into())));
+        guide.read(written.as_bytes());
+        guide
+    }
+
+    #[test]
+    fn a_list_ends_after_two_rows_that_only_decline() {
+        let copied = json!({"type": "string", "x-source": "copied"});
+        let row = json!({"type": "object", "properties": {"a": copied, "b": copied}, "required": ["a", "b"]});
+        let goes_on = |rows: &[&str]| {
+            guide(row.clone(), "rope and tent", &format!("[{}", rows.join(", "))).lean(b",").favour > -20.0
+        };
+        let (empty, half) = (r#"{"a": null, "b": null}"#, r#"{"a": "rope", "b": null}"#);
+        assert!(!goes_on(&[half, empty, empty]));
+        assert!(goes_on(&[half, empty]) && goes_on(&[half, half]) && goes_on(&[empty, half, empty]));
+    }
+
     #[test]
     fn a_value_does_not_end_where_the_document_only_has_the_same_mark() {
-        let guide = |schema: Value, text: &str, written: &str| {
-            let task =
-                Task::new(Schema::new(json!({"type": "array", "items": schema})).unwrap(), &[], Options::default());
-            let mut guide = Guide::new(task.unwrap().form(Extent::Whole), Arc::new(Document::new(text.into())));
-            guide.read(written.as_bytes());
-            guide
-        };
         let mut number = guide(json!({"type": "number"}), "Total 1,234.50", "[1");
         assert!(number.lean(b",").favour < number.lean(b"2").favour - 5.0);
         let copied = json!({"type": "string", "x-source": "copied"});

@@ -45,9 +45,10 @@ fn reply_form(schema: &Schema, masked: bool) -> Result<String, SchemaError> {
     Ok(text)
 }
 
-/// The kind of line end, and the blanks before it, depend on how a document was saved, so the model sees neither.
+/// Kinds of line end and space, and blanks that end a line, depend on how a document was saved. The model sees none of it.
 pub fn document(text: &str) -> Message {
-    Message::new(Role::User, text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
+    let lines = text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+    Message::new(Role::User, lines.replace(['\u{a0}', '\u{202f}'], " "))
 }
 
 pub fn solved_turns(Example { text, gold }: &Example, shapes: &Shapes, masked: bool) -> [Message; 2] {
@@ -172,4 +173,12 @@ fn text_kind(text: &TextShape) -> String {
         (None, None) => "string".into(),
     };
     kind + &text.max_length.map(|most| format!(" of at most {most} characters")).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_model_reads_a_document_the_same_however_it_was_saved() {
+        assert_eq!(super::document("\nTotal:\u{a0}1\u{202f}200 \r\nPaid\r\n").content, "Total: 1 200\nPaid");
+    }
 }
