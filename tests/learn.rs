@@ -27,7 +27,7 @@ fn an_adapter_learns_what_the_base_model_cannot_know_and_is_bound_to_its_schema_
     folder.write("new.jsonl", lines(solved(20..30)));
     let Run { status, errors, .. } = run(
         folder,
-        "learn -s S --examples solved.jsonl -m tiny --learning-rate 0.01 --epochs 8 --threads 1 -o adapter",
+        "learn -s S --examples solved.jsonl -m tiny --learning-rate 0.002 --epochs 8 --threads 1 -o adapter",
     );
     assert!(status == 0 && errors.contains("of memory") && errors.contains("and 1.000 after"), "{errors}");
     let right = |model: &str| {

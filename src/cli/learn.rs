@@ -17,6 +17,8 @@ use std::path::PathBuf;
 const PROGRESS_LINES: u64 = 10;
 
 #[derive(clap::Args)]
+#[command(mut_arg("carry", |carry| carry.hide(true)))]
+#[command(mut_arg("model", |model| model.help("The base model: a name from `formwork models list`, a Hugging Face repository, a folder or a GGUF file")))]
 pub struct Learn {
     /// A JSON Schema file, a ready schema, or a field list
     #[arg(long, short)]
@@ -33,10 +35,13 @@ pub struct Learn {
     /// How often each example is learnt from
     #[arg(long, default_value_t = LearnOptions::default().epochs)]
     epochs: usize,
+    /// The adapter's width; a higher one is larger and slower to train
     #[arg(long, default_value_t = LearnOptions::default().rank)]
     rank: usize,
+    /// The size of a step, at its peak
     #[arg(long, default_value_t = LearnOptions::default().learning_rate)]
     learning_rate: f64,
+    /// Settles the adapter's start, the order of the examples, and which are set aside
     #[arg(long, default_value_t = 0)]
     seed: u64,
     #[command(flatten, next_help_heading = "The documents of results that hold no text")]
