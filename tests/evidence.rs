@@ -285,3 +285,14 @@ fn a_source_lies_in_its_own_row_or_after_its_label() {
     let found = run(&json!({}), "4 x Paper, A4", json!([{"count": 4, "name": "Paper, A4"}])).unwrap();
     assert_eq!(found.sources["/x/0/count"], (0, 1));
 }
+
+#[test]
+fn a_list_that_asks_for_copies_holds_no_misspelt_item() {
+    let kept = |description: &str| {
+        let list = json!({"type": "array", "items": {"type": "string"}, "description": description});
+        let reply = json!(["Harbour Ropes", "Harbor Rope Co"]);
+        run(&list, "Signed by Harbour Ropes", reply).unwrap().value["x"].take()
+    };
+    assert_eq!(kept("Each name, copied exactly"), json!(["Harbour Ropes"]));
+    assert_eq!(kept("Each name"), json!(["Harbour Ropes", "Harbor Rope Co"]));
+}

@@ -78,10 +78,36 @@ pub fn learn(shapes: &mut Shapes, examples: &[Example], extent: Extent) -> Vec<H
             habits[shape].observe(&shapes[shape], value, &document);
         });
     }
-    for (shape, habit) in shapes.nodes.iter_mut().zip(&habits) {
-        shape.source = shape.source.or_else(|| habit.judge_source(shape));
+    let asked = asked_to_copy(shapes);
+    for (id, (shape, habit)) in shapes.nodes.iter_mut().zip(&habits).enumerate() {
+        shape.source = shape.source.or_else(|| habit.judge_source(shape, asked[id]));
     }
     habits
+}
+
+/// For each shape, whether its description asks for a copy. A list's speaks for items that have none.
+fn asked_to_copy(shapes: &Shapes) -> Vec<bool> {
+    static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)(\b(not|never|than) )?\b(copied|verbatim|word for word|as (printed|written|it appears))\b")
+            .unwrap()
+    });
+    let asks = |shape: &Shape| Some(REQUEST.captures(shape.description.as_deref()?)?.get(1).is_none());
+    // A definition may be shared, and then every use must ask.
+    let mut by_holders = vec![None; shapes.nodes.len()];
+    for holder in &shapes.nodes {
+        for variant in &holder.variants {
+            let (parts, asked): (Vec<_>, _) = match variant {
+                Variant::List(list) => (list.leading.iter().chain(&list.rest).collect(), asks(holder) == Some(true)),
+                Variant::Record(record) => (record.fields.iter().map(|field| &field.shape).collect(), false),
+                _ => continue,
+            };
+            parts.into_iter().for_each(|&part| *by_holders[part].get_or_insert(true) &= asked);
+        }
+    }
+    let own_or_inherited = |(shape, inherited): (&Shape, Option<bool>)| {
+        (if shape.description.is_some() { asks(shape) } else { inherited }) == Some(true)
+    };
+    shapes.nodes.iter().zip(by_holders).map(own_or_inherited).collect()
 }
 
 impl Habit {
@@ -108,14 +134,8 @@ impl Habit {
         }
     }
 
-    fn judge_source(&self, shape: &Shape) -> Option<Source> {
-        static ASKS_FOR_A_COPY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)(\b(not|never|than) )?\b(copied|verbatim|word for word|as (printed|written|it appears))\b")
-                .unwrap()
-        });
+    fn judge_source(&self, shape: &Shape, asked: bool) -> Option<Source> {
         let text = shape.text().filter(|text| !shape.free && !text.is_calendar())?;
-        let request = shape.description.as_deref().and_then(|description| ASKS_FOR_A_COPY.captures(description));
-        let asked = request.is_some_and(|request| request.get(1).is_none());
         let telling = self.has_more_than_codes && (self.filled >= ENOUGH_EXAMPLES || self.words > self.filled);
         // One in five may differ from its text, as labels do where a scan was misread.
         let copies = 5 * self.likeness.quoted() >= 4 * self.filled;

@@ -22,6 +22,7 @@ mod typed;
 mod watch;
 
 pub use outcome::{Extraction, Failure, Outcome, Reason, RejectedReply};
+#[cfg(feature = "model")]
 pub(crate) use prompt::solved_turns;
 pub use runner::Clock;
 pub(crate) use runner::Runner;
