@@ -5,7 +5,6 @@ use super::schema::{SchemaArgs, pair};
 use anyhow::{Context, Result, ensure};
 use formwork::{DateOrder, Enforcer, Example, Options, ReadySchema, Schema, Task};
 use serde_json::{Value, json};
-
 use std::time::Duration;
 
 #[derive(clap::Args)]

@@ -19,7 +19,6 @@ use draft::Drafter;
 use opening::Openings;
 use sequence::{Past, Sequence};
 use std::collections::{HashMap, VecDeque};
-
 use std::time::Instant;
 
 /// The positions that a new sequence is assumed to need for its reply.

@@ -2,7 +2,6 @@
 
 use super::chooser::{Choice, Chooser, Chosen};
 use super::draft::{self, Drafter};
-
 use super::sampler::{self, Sampler};
 use crate::generate::{Finish, Likelihood, Reply, Request, Usage};
 use crate::grammar::Writer;

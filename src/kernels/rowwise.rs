@@ -99,7 +99,10 @@ impl Activation {
     #[inline(always)]
     fn divisor<S: Simd>(self, simd: S, gate: S::Floats) -> S::Floats {
         let (linear, cubic) = self.linear_and_cubic();
-        let argument = simd.mul(gate, simd.mul_add(simd.mul(gate, gate), simd.splat(cubic), simd.splat(linear)));
+        let argument = match self {
+            Self::Silu => gate,
+            Self::Gelu => simd.mul(gate, simd.mul_add(simd.mul(gate, gate), simd.splat(cubic), simd.splat(linear))),
+        };
         // Below -80 the gate is shut anyway, and the power would overflow.
         let exponent = simd.mul(simd.max(argument, simd.splat(-80.0)), simd.splat(-std::f32::consts::LOG2_E));
         simd.add(simd.splat(1.0), simd.exp2(exponent))

@@ -10,7 +10,6 @@ use crate::model::Trainer;
 use crate::{CatalogueEntry, Example, Extractor, ModelOptions, Options, Schema, Score, Task, load};
 use adapter::{Adapter, Destination, Manifest};
 use anyhow::{Result, ensure};
-
 use std::path::Path;
 use std::sync::Arc;
 

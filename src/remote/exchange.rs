@@ -62,9 +62,7 @@ impl Exchange {
     /// Asks in ever plainer ways, until the server takes one.
     fn negotiate(&self) -> Result<Answer, Finish> {
         let shapes = self.request.constraint.as_ref().map(|schema| schema.shapes()).transpose();
-        let schema = shapes
-            .map_err(|error| Finish::failed(error.to_string()))?
-            .map_or(Value::Null, |shapes| wire::schema(&shapes));
+        let schema = shapes.map_err(Finish::failed)?.map_or(Value::Null, |shapes| wire::schema(&shapes));
         let mut way = match &*self.upstream.proven.lock().unwrap() {
             _ if schema.is_null() => Way::Prompt,
             (known, way) if *known == schema => *way,
