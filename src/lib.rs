@@ -36,55 +36,46 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(not(feature = "model"), allow(dead_code))]
 
+pub mod document;
 mod encoding;
 mod evidence;
 mod extract;
-mod fault;
 pub mod generate;
 mod json;
 mod outline;
-mod recover;
-#[cfg(feature = "remote")]
-mod remote;
 mod schema;
 mod score;
 pub mod testing;
+mod warning;
 
 #[cfg(feature = "model")]
 mod engine;
 #[cfg(feature = "model")]
-mod grammar;
-#[cfg(feature = "model")]
 mod kernels;
 #[cfg(feature = "model")]
 mod learn;
-#[cfg(feature = "model")]
-mod lm;
 #[cfg(feature = "model")]
 mod load;
 #[cfg(feature = "model")]
 mod model;
 #[cfg(feature = "model")]
 mod serve;
-#[cfg(feature = "model")]
-mod store;
-#[cfg(feature = "model")]
-mod text;
 
 pub use evidence::DateOrder;
 pub use extract::{
     Clock, Example, Extraction, Extractor, Failure, Options, Outcome, Reason, RejectedReply, Task, TaskError, Typed,
 };
-pub use fault::{Fault, Kind, Rejection};
+#[cfg(feature = "remote")]
+pub use generate::remote::{Remote, RemoteError};
 pub use generate::{Generator, Usage};
 pub use json::{Path, inline as json_line, parse_value as parse_json};
-#[cfg(feature = "remote")]
-pub use remote::{Remote, RemoteError};
+pub use schema::fault::{Fault, Kind, Rejection};
 pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};
 pub use score::{Mistake, Score, Tally};
 #[cfg(feature = "model")]
 #[doc(hidden)]
 pub use serve::{Server, ServerOptions};
+pub use warning::{Doubts, Warning, WarningKind};
 #[doc(hidden)]
 pub use {
     encoding::{decoded, read_bytes, read_text, text_of},
@@ -93,31 +84,21 @@ pub use {
 };
 #[cfg(feature = "model")]
 pub use {
-    grammar::Acceptor,
+    engine::grammar::Acceptor,
+    engine::tokenizer::Prompter,
     kernels::Kernel,
     learn::{LearnError, LearnOptions, Learnt, Progress, adapter_opening, learn},
     load::{CatalogueEntry, Device, Family, LoadError, ModelOptions, load_model, load_prompter, model_identity},
-    store::DiskCache,
-    text::Prompter,
+    model::disk_cache::DiskCache,
 };
 
 /// The parts below the text level, for this crate's benchmarks and tests.
 #[cfg(feature = "model")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::grammar::{Grammars, Writer};
-    pub use crate::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
+    pub use crate::engine::grammar::{Grammars, Writer};
     pub use crate::load::tiny::SEED as TINY_SEED;
     pub use crate::load::tiny_files::{tiny_files, tiny_gguf};
     pub use crate::load::{load_decoder, load_reference};
-}
-
-/// Whether a URL's host is this machine.
-fn is_loopback(url: &url::Url) -> bool {
-    match url.host() {
-        Some(url::Host::Domain(name)) => name == "localhost",
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        None => false,
-    }
+    pub use crate::model::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
 }

@@ -6,6 +6,8 @@ use clap::Parser;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    #[cfg(feature = "documents")]
+    formwork::document::enable_sandbox();
     match cli::Command::parse().run() {
         Ok(cli::Status::AllSucceeded) => ExitCode::SUCCESS,
         Ok(cli::Status::SomeFailed) => ExitCode::from(1),

@@ -1,16 +1,16 @@
 //! `formwork learn`.
 
 use super::Status;
-use super::documents::Reading;
-use super::inputs::{Inputs, id_text, json_rows, read_file};
+use super::inputs::{InputArgs, id_text, json_rows, read_file};
 use super::models::ModelArgs;
+use super::read::ReadArgs;
 use super::schema::SchemaArgs;
 use anyhow::{Result, anyhow, bail};
+use formwork::document::{self, Inputs};
 use formwork::{Example, LearnError, LearnOptions, Learnt, Progress};
 use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
 use serde_json::Value;
 use std::collections::{HashMap, VecDeque};
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 /// Without a terminal, progress is this many lines.
@@ -45,9 +45,9 @@ pub struct Learn {
     #[arg(long, default_value_t = 0)]
     seed: u64,
     #[command(flatten, next_help_heading = "The documents of results that hold no text")]
-    inputs: Inputs,
+    inputs: InputArgs,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadArgs,
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
@@ -56,11 +56,11 @@ pub struct Learn {
 
 impl Learn {
     pub fn run(self) -> Result<Status> {
+        prepare_process(self.model.options().threads);
         let schema = self.schema_options.open_with_rules(&self.schema)?;
         let (places, examples): (Vec<_>, Vec<_>) = self.read_examples()?.into_iter().unzip();
         let Self { epochs, rank, learning_rate, seed, overwrite, .. } = self;
         let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options());
-        prepare_process(model.threads);
         let bar = ProgressBar::no_length()
             .with_style(ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left, {msg}")?);
         let report = |progress| show(progress, &bar, &model.processor());
@@ -89,7 +89,7 @@ impl Learn {
     /// Each with its place in the file.
     fn read_examples(&self) -> Result<Vec<(String, Example)>> {
         let (lines, mut documents, mut examples) =
-            (read_file(&self.examples)?, self.documents(&self.inputs)?, Vec::new());
+            (read_file(&self.examples)?, self.documents(&self.inputs.named())?, Vec::new());
         for row in json_rows(&self.examples.display().to_string(), &lines) {
             let (place, row) = row?;
             // Taken even for a failure, so that rows which share an id stay paired.
@@ -114,11 +114,8 @@ impl Learn {
 
     fn documents(&self, inputs: &Inputs) -> Result<HashMap<String, VecDeque<Result<String, String>>>> {
         let mut documents = HashMap::<_, VecDeque<_>>::new();
-        for input in (!inputs.paths.is_empty()).then(|| inputs.files(&[])).transpose()?.into_iter().flatten() {
-            let _ = self.reading.read(&input, &mut |document| {
-                documents.entry(id_text(&document.id)).or_default().push_back(document.text);
-                ControlFlow::Continue(())
-            });
+        for input in document::read(inputs, &self.reading.options())? {
+            documents.entry(id_text(&input.id)).or_default().push_back(input.document.map(|document| document.text));
         }
         Ok(documents)
     }
@@ -127,7 +124,7 @@ impl Learn {
     fn file_named(&self, id: &Value) -> Result<Result<String, String>> {
         let file = id.as_str().map(PathBuf::from).filter(|path| path.is_file());
         let text = self
-            .documents(&self.inputs.with_paths(Vec::from_iter(file)))?
+            .documents(&Inputs { paths: Vec::from_iter(file), ..self.inputs.named() })?
             .remove(&id_text(id))
             .and_then(|mut texts| texts.pop_front());
         Ok(text.unwrap_or_else(|| {

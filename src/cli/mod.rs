@@ -1,7 +1,5 @@
 //! Options, inputs, outputs and progress. The logic lives in the library.
 
-#[cfg(feature = "model")]
-mod documents;
 mod eval;
 #[cfg(feature = "model")]
 mod extract;
@@ -15,6 +13,8 @@ mod learn;
 mod models;
 #[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod output;
+#[cfg(feature = "documents")]
+mod read;
 mod schema;
 #[cfg(feature = "model")]
 mod serve;
@@ -54,6 +54,10 @@ pub enum Command {
         formwork extract --schema ticket.json --examples solved.jsonl tickets.csv\n  \
         formwork extract --schema contact --model 'http://localhost:11434/v1#qwen3' mail/")]
     Extract(Box<extract::Extract>),
+    /// Print the text of each document, with no language model
+    #[cfg(feature = "documents")]
+    #[command(after_help = "Example:\n  formwork read inbox/")]
+    Read(read::Read),
     /// Validate JSON, or raw model replies, with no model
     #[command(after_help = "Examples:\n  \
         formwork validate --schema invoice invoices.jsonl\n  \
@@ -92,9 +96,6 @@ pub enum Command {
         source <(formwork completions bash)\n  \
         formwork completions fish > ~/.config/fish/completions/formwork.fish")]
     Completions { shell: clap_complete::Shell },
-    #[cfg(feature = "model")]
-    #[command(hide = true)]
-    Convert(documents::rich::Convert),
 }
 
 impl Command {
@@ -120,8 +121,8 @@ impl Command {
             Self::Models(command) => command.run(),
             #[cfg(feature = "model")]
             Self::Cache(command) => command.run(),
-            #[cfg(feature = "model")]
-            Self::Convert(command) => command.run(),
+            #[cfg(feature = "documents")]
+            Self::Read(command) => command.run(),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! `formwork validate`: JSON or raw replies to verdicts, in parallel and in order.
 
-use super::inputs::{self, Input, Inputs, Layout};
+use super::inputs::InputArgs;
 use super::output::{Output, failure_line};
 use super::schema::SchemaArgs;
 use super::{Status, count};
 use anyhow::Result;
+use formwork::document::{Format, InputFile, lines::lines};
 use formwork::{Failure, Reason, Schema, json_line, parse_json};
 use serde_json::Value;
 use std::fmt::Write as _;
@@ -17,7 +18,7 @@ pub struct Validate {
     #[arg(long, short)]
     schema: String,
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: InputArgs,
     /// The inputs are raw model replies. In JSONL, a line is a string or {"id", "reply"}
     #[arg(long)]
     replies: bool,
@@ -55,7 +56,7 @@ impl Validate {
     pub fn run(self) -> Result<Status> {
         let schema = self.schema_options.open_with_rules(&self.schema)?;
         let judge = Arc::new(Judge { schema, replies: self.replies, failures_only: self.failures_only });
-        let files = self.inputs.files(&[&self.output.path])?;
+        let files = self.inputs.or_standard_input().files(self.output.path.as_slice())?;
         let mut output = self.output.open()?;
         let workers =
             rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0)).stack_size(16 << 20).build()?;
@@ -81,9 +82,9 @@ impl Validate {
     }
 }
 
-fn pieces(input: &Input) -> Box<dyn Iterator<Item = Work> + '_> {
-    match input.layout {
-        Layout::Jsonl => Box::new(input.blocks().map(|(first_line, block)| Work::Lines { first_line, block })),
+fn pieces(input: &InputFile) -> Box<dyn Iterator<Item = Work> + '_> {
+    match input.format {
+        Format::Jsonl => Box::new(input.blocks().map(|(first_line, block)| Work::Lines { first_line, block })),
         _ => Box::new([Work::Whole(input.text())].into_iter()),
     }
 }
@@ -100,7 +101,7 @@ impl Judge {
             Work::Lines { first_line, block: Ok(block) } => {
                 verdicts.lines.reserve(if self.failures_only { 0 } else { block.len() + 4096 });
                 let mut id = quoted_name[..quoted_name.len() - 1].to_owned();
-                for (number, line) in inputs::lines(first_line, &block) {
+                for (number, line) in lines(first_line, &block) {
                     let line = line.as_deref().map_err(String::clone);
                     id.truncate(quoted_name.len() - 1);
                     let _ = write!(id, ":{number}\"");

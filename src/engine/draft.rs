@@ -3,7 +3,7 @@
 //! A guess is what followed the same few tokens earlier: in the document, the examples or the reply.
 //! A wrong draft wastes rows and a right one saves passes, so drafts grow only while they pay.
 
-use crate::grammar::Writer;
+use crate::engine::grammar::Writer;
 use llguidance::toktrie::SimpleVob;
 use std::collections::HashMap;
 

@@ -4,16 +4,18 @@
 
 mod chooser;
 mod draft;
+pub(crate) mod grammar;
 mod opening;
 mod sampler;
 mod sequence;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tokenizer;
 
+use crate::engine::grammar::Grammars;
+use crate::engine::tokenizer::Prompter;
 use crate::generate::{Finish, Generator, Reply, Request};
-use crate::grammar::Grammars;
-use crate::lm::LanguageModel;
-use crate::text::Prompter;
+use crate::model::lm::LanguageModel;
 use anyhow::Result;
 use draft::Drafter;
 use opening::Openings;

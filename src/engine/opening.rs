@@ -1,9 +1,9 @@
 //! The start of the prompt that all documents of a task share, computed once.
 
 use super::sequence::{Past, common_length};
+use crate::engine::tokenizer::{Passages, Prompter};
 use crate::generate::{Asker, Message, Request, Role};
-use crate::lm::{Cache, Feed, LanguageModel};
-use crate::text::{Passages, Prompter};
+use crate::model::lm::{Cache, Feed, LanguageModel};
 use anyhow::Result;
 use std::cell::OnceCell;
 use std::collections::VecDeque;

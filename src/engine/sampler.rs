@@ -1,6 +1,6 @@
 //! Picks a token from those that the mask allows. The mask applies whether greedy or not.
 
-use crate::lm::{Logits, Wanted};
+use crate::model::lm::{Logits, Wanted};
 use llguidance::toktrie::SimpleVob;
 
 /// Up to this many allowed tokens, computing only their logits is cheaper than computing all.

@@ -3,10 +3,10 @@
 use super::chooser::{Choice, Chooser, Chosen};
 use super::draft::{self, Drafter};
 use super::sampler::{self, Sampler};
+use crate::engine::grammar::Writer;
+use crate::engine::tokenizer::Prompter;
 use crate::generate::{Finish, Likelihood, Reply, Request, Usage};
-use crate::grammar::Writer;
-use crate::lm::{Cache, Feed, Logits, Wanted};
-use crate::text::Prompter;
+use crate::model::lm::{Cache, Feed, Logits, Wanted};
 use anyhow::{Result, ensure};
 use llguidance::toktrie::SimpleVob;
 use std::time::{Duration, Instant};

@@ -1,8 +1,8 @@
 //! The engine over a scripted model, which shows what is fed to it and what the mask lets through.
 
 use super::*;
-use crate::lm::{Feed, Logits, Wanted};
 use crate::load::tiny;
+use crate::model::lm::{Feed, Logits, Wanted};
 use crate::{Example, Extractor, Kind, Options, Outcome, Reason, Schema, Task};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};

@@ -98,7 +98,7 @@ pub fn withdraw(
         return Ok(Vec::new());
     }
     let (evidence, _) = sources::locate(value, form, document);
-    let stands = |row: &Path| evidence.iter().any(|(path, _)| row.adopt(path, row).is_some());
+    let stands = |row: &Path| evidence.iter().any(|(path, _)| row.rebase(path, row).is_some());
     let (mut notes, mut removals) = (Vec::new(), Vec::new());
     for Unfounded { fault, remedy } in unfounded {
         let (path, done) = match (remedy, fault.path.row()) {

@@ -59,7 +59,7 @@ pub fn merge(pieces: &[Piece], shapes: &Shapes, document: &Document) -> Result<A
 impl<'a> Part<'a> {
     /// The entries of the piece's own that lie in this part, by their places within it.
     fn own<T>(&self, entries: &'a [(Path, T)]) -> impl Iterator<Item = (Path, &'a T)> {
-        entries.iter().filter_map(|(path, entry)| Some((Path::default().adopt(path, &self.path)?, entry)))
+        entries.iter().filter_map(|(path, entry)| Some((Path::default().rebase(path, &self.path)?, entry)))
     }
 
     fn evidence(&self) -> Evidence<'a> {
@@ -180,7 +180,7 @@ impl<'a> Merger<'a> {
     }
 
     fn keep(&mut self, path: &Path, part: &Part<'a>) -> Value {
-        let moved = |inner: Path| path.adopt(&inner, &Path::default()).expect("every place lies below the root");
+        let moved = |inner: Path| path.rebase(&inner, &Path::default()).expect("every place lies below the root");
         self.merged.evidence.extend(part.evidence().into_iter().map(|(inner, place)| (moved(inner), place.clone())));
         self.merged
             .confidence

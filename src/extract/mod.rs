@@ -28,7 +28,6 @@ pub use runner::Clock;
 pub(crate) use runner::Runner;
 pub use task::{Example, Options, Task, TaskError};
 pub use typed::Typed;
-pub(crate) use typed::deserialise;
 
 use crate::Generator;
 

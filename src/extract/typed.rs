@@ -1,10 +1,10 @@
 //! Extraction into Rust types, so that the grammar, the validator and the type have one definition.
 
 use super::{Extraction, Extractor, Failure, Options, Outcome, Runner, Task};
+use crate::json::deserialise;
 use crate::{Generator, Kind, Rejection, Schema};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use std::any::{TypeId, type_name};
 use std::collections::HashMap;
 
@@ -67,21 +67,5 @@ fn typed<T: DeserializeOwned>(found: Extraction) -> Outcome<T> {
             let Extraction { attempts, usage, rejected, .. } = found;
             Err(Failure { attempts, usage, rejected, ..Failure::from(&Rejection::new(Kind::Schema, cause)) })
         }
-    }
-}
-
-pub fn deserialise<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
-    // Only from text does serde say which number is wrong. But inside a tagged enum or a flattened struct it takes a
-    // float for a map, unless that comes as a value and is spelt 12.5, not 12.50.
-    serde_json::from_str(&value.to_string())
-        .or_else(|error| T::deserialize(with_plain_floats(value)).map_err(|_| error.to_string()))
-}
-
-fn with_plain_floats(value: &Value) -> Value {
-    match value {
-        Value::Number(number) if number.is_f64() => number.as_f64().into(),
-        Value::Array(items) => items.iter().map(with_plain_floats).collect(),
-        Value::Object(members) => members.iter().map(|(key, member)| (key, with_plain_floats(member))).collect(),
-        _ => value.clone(),
     }
 }

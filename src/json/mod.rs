@@ -3,11 +3,13 @@
 mod parse;
 mod path;
 mod tree;
+mod typed;
 mod write;
 
 pub use parse::{Dialect, MAX_DEPTH, ParseError, Problem, parse_prefix};
 pub use path::Path;
 pub use tree::{Node, Parsed, Text};
+pub use typed::deserialise;
 pub use write::{excerpt, inline};
 
 /// The word by which a masked reply leaves out a key whose `null` would be a value.

@@ -1,13 +1,14 @@
 //! A place in a JSON value.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
 
 /// Displays as `lines[2].price`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Path(Vec<Step>);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 enum Step {
     Key(String),
     Index(usize),
@@ -28,7 +29,7 @@ impl Path {
     }
 
     /// The place below `self` that lies as `path` does below `old`, if it does.
-    pub(crate) fn adopt(&self, path: &Self, old: &Self) -> Option<Self> {
+    pub(crate) fn rebase(&self, path: &Self, old: &Self) -> Option<Self> {
         Some(Self([&self.0[..], path.0.strip_prefix(&old.0[..])?].concat()))
     }
 
@@ -54,6 +55,11 @@ impl Path {
 
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Writes `lines[2].price: message`, or at the root the message alone.
+    pub(crate) fn write_before(&self, message: &str, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_root() { formatter.write_str(message) } else { write!(formatter, "{self}: {message}") }
     }
 
     /// The JSON Pointer, such as `/lines/2/price`.

@@ -1,8 +1,8 @@
 //! Each example as the very turns that a task would make of it.
 
 use super::{LearnError, specialist};
+use crate::engine::tokenizer::{Passages, Prompter};
 use crate::model::Lesson;
-use crate::text::{Passages, Prompter};
 use crate::{Example, Schema, extract};
 use anyhow::{Result, anyhow, ensure};
 

@@ -2,9 +2,9 @@
 
 use super::origin::Origin;
 use super::{ModelOptions, Source};
+use crate::engine::tokenizer::TextSpec;
 use crate::learn::adapter::{Adapter, Manifest};
 use crate::model::{Config, Weights};
-use crate::text::TextSpec;
 use anyhow::Result;
 
 pub struct Adapted {

@@ -2,8 +2,8 @@
 
 use super::settings::Blueprint;
 use super::{Family, Source};
+use crate::engine::tokenizer::TextSpec;
 use crate::model::{Config, Location, Stored, Weights};
-use crate::text::TextSpec;
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::quantized::GgmlDType;
 use safetensors::{Dtype, tensor::Metadata};

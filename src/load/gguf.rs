@@ -3,8 +3,8 @@
 use super::gguf_text::Metadata;
 use super::settings::Blueprint;
 use super::{Family, Source};
+use crate::engine::tokenizer::TextSpec;
 use crate::model::{Config, EMBEDDING, Location, OUTPUT, Stored, Weights};
-use crate::text::TextSpec;
 use anyhow::{Context, Result, ensure};
 use candle_core::quantized::gguf_file::{Content, Value};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! The tokenizer and chat template inside a GGUF file, read as llama.cpp reads them.
 
-use crate::text::{PieceScores, TextSpec};
+use crate::engine::tokenizer::{PieceScores, TextSpec};
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::quantized::gguf_file::Value;
 use serde_json::json;

@@ -20,12 +20,12 @@ pub use catalogue::CatalogueEntry;
 pub use device::Device;
 pub use family::Family;
 
+use crate::engine::tokenizer::{Prompter, TextSpec};
 use crate::engine::{Engine, Settings};
 use crate::kernels::{Cpu, Kernel};
 use crate::learn::{adapter::Manifest, specialist::Specialist};
-use crate::lm::LanguageModel;
+use crate::model::lm::LanguageModel;
 use crate::model::{Config, Decoder, Tensors, Tuned, Weights};
-use crate::text::{Prompter, TextSpec};
 use crate::{DiskCache, Generator};
 use anyhow::{Result, bail};
 use origin::{Origin, stamp};

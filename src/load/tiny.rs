@@ -2,8 +2,8 @@
 
 use super::settings::Blueprint;
 use super::{Family, Source};
+use crate::engine::tokenizer::TextSpec;
 use crate::model::{Config, Location, Stored, Weights};
-use crate::text::TextSpec;
 use anyhow::Result;
 use candle_core::quantized::GgmlDType;
 use serde_json::json;

@@ -4,7 +4,7 @@ use super::frozen::{Frozen, to_rows, to_tensor};
 use super::tensors::gradients::node;
 use super::{Attention, Backend, Place, Tensors, Weights, try_map};
 use crate::kernels::{Activation, Cpu};
-use crate::lm::{Feed, Logits, Wanted};
+use crate::model::lm::{Feed, Logits, Wanted};
 use anyhow::Result;
 use candle_core::{DType, Tensor, Var};
 use std::collections::BTreeMap;

@@ -3,7 +3,9 @@
 
 mod adapting;
 mod config;
+pub(crate) mod disk_cache;
 mod frozen;
+pub(crate) mod lm;
 mod repack;
 mod tensors;
 #[cfg(test)]
@@ -20,7 +22,7 @@ pub use tuned::Tuned;
 pub use weights::{Location, Stored, Weights};
 
 use crate::kernels::Activation;
-use crate::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
+use crate::model::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
 use anyhow::{Result, ensure};
 use config::{FINAL_NORM, PROJECTIONS};
 

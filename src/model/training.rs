@@ -4,7 +4,7 @@ use super::adapting::{Adapting, Factors};
 use super::tensors::gradients::cross_entropy;
 use super::{Config, Decoder, Tensors, Weights};
 use crate::kernels::Cpu;
-use crate::lm::{Cache, Feed};
+use crate::model::lm::{Cache, Feed};
 use anyhow::{Context, Result, ensure};
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
@@ -158,8 +158,8 @@ impl Trainer {
 mod tests {
     use super::*;
     use crate::kernels::Kernel;
-    use crate::lm::{LanguageModel, Wanted};
     use crate::load::tiny;
+    use crate::model::lm::{LanguageModel, Wanted};
 
     fn lesson() -> Lesson {
         let mut random = fastrand::Rng::with_seed(4);
@@ -186,7 +186,7 @@ mod tests {
             .decoder
             .forward(&mut [Feed { cache: &mut Cache::default(), tokens: &tokens, outputs: &outputs }])
             .unwrap();
-        let surprise = |(logits, &token): (&crate::lm::Logits, &u32)| {
+        let surprise = |(logits, &token): (&crate::model::lm::Logits, &u32)| {
             logits.values.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln()
                 - f64::from(logits.values[token as usize])
         };

@@ -2,8 +2,8 @@
 
 use super::{Attention, Backend, Config, Place, Weights, repack};
 use crate::kernels::{Activation, Cpu, Heads, Matrix, PAGE_POSITIONS, PANEL, Page, Queries, Rows, SharedBytes};
-use crate::lm::{Feed, Logits, Wanted};
-use crate::store::DiskCache;
+use crate::model::disk_cache::DiskCache;
+use crate::model::lm::{Feed, Logits, Wanted};
 use anyhow::Result;
 use std::collections::HashMap;
 use std::sync::Arc;

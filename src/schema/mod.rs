@@ -1,9 +1,11 @@
 //! A user's schema: loading it, validating against it, and one resolved view of it.
 
 mod decimal;
+pub(crate) mod fault;
 mod field_list;
 mod keywords;
 mod ready;
+mod recover;
 mod report;
 mod resolve;
 mod rules;
@@ -16,9 +18,9 @@ pub use ready::ReadySchema;
 pub use report::{Enforcer, KeywordUse, Report};
 pub use sources::{Draft, SchemaOptions};
 
-use crate::fault::{Fault, Kind, Rejection};
 use crate::json::{self, Dialect, Parsed, Path, Text};
-use crate::recover::{Fit, recover};
+use crate::schema::fault::{Fault, Kind, Rejection};
+use crate::schema::recover::{Fit, recover};
 use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind;
 use schemars::JsonSchema;
@@ -164,7 +166,7 @@ impl Schema {
         self,
         check: impl Fn(&T) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        self.with_check(move |value| check(&crate::extract::deserialise(value)?))
+        self.with_check(move |value| check(&json::deserialise(value)?))
     }
 
     /// The JSON Schema as it was given.

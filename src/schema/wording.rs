@@ -1,7 +1,7 @@
 //! The validator's errors, in words that tell a person or a model what to change.
 
-use crate::fault::{Fault, Kind, Rejection};
 use crate::json::{Path, excerpt, type_of};
+use crate::schema::fault::{Fault, Kind, Rejection};
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Cause};
 use serde_json::Value;

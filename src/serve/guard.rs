@@ -11,7 +11,7 @@ pub fn admit(headers: &HeaderMap, is_loopback: bool, key: Option<&str>) -> Resul
     for (name, scheme) in [(HOST, "http://"), (ORIGIN, "")] {
         let is_local = |value: &HeaderValue| {
             let url = value.to_str().ok().and_then(|value| Url::parse(&format!("{scheme}{value}")).ok());
-            url.is_some_and(|url| crate::is_loopback(&url))
+            url.is_some_and(|url| crate::generate::is_loopback(&url))
         };
         if is_loopback && !headers.get_all(&name).iter().all(is_local) {
             let message = format!("the {name} header names another machine, and this server is for this one only");

@@ -2,9 +2,9 @@
 //! is written anywhere else. docs/batches.md gives the format.
 
 use super::record::Record;
-use crate::cli::documents::Document;
 use crate::cli::output::{OutputFile, is_stream};
 use anyhow::{Context, Result, ensure};
+use formwork::document::Input as Document;
 use formwork::{json_line, parse_json};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -74,7 +74,8 @@ pub fn path_beside(output: &Path) -> Option<PathBuf> {
 }
 
 fn key(document: &Document) -> Option<String> {
-    let hash = Sha256::new().chain_update(json_line(&document.id) + "\n").chain_update(document.text.as_ref().ok()?);
+    let hash =
+        Sha256::new().chain_update(json_line(&document.id) + "\n").chain_update(&document.document.as_ref().ok()?.text);
     Some(format!("{:x}", hash.finalize())[..32].to_owned())
 }
 

@@ -9,12 +9,13 @@ mod sheet;
 mod summary;
 
 use super::Status;
-use super::documents::{Document, Reading};
 use super::generator::Model;
-use super::inputs::{Input, Inputs};
+use super::inputs::InputArgs;
 use super::models::ModelArgs;
+use super::read::ReadArgs;
 use super::task::TaskArgs;
 use anyhow::{Result, ensure};
+use formwork::document::{Input as Document, InputFile as Input, Reader};
 use formwork::{Extractor, ModelOptions, Outline};
 use journal::Job;
 use record::Record;
@@ -23,7 +24,6 @@ use serde_json::json;
 use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, channel, sync_channel};
 use summary::Tally;
 
@@ -33,12 +33,12 @@ const WAITING: usize = 64;
 #[derive(clap::Args)]
 pub struct Extract {
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: InputArgs,
     /// A document given right here
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadArgs,
     /// Print each prompt and the most tokens that it could cost, and run nothing
     #[arg(long)]
     dry_run: bool,
@@ -80,10 +80,11 @@ impl Extract {
         let model = Model::main(&self.model.model, &options)?;
         let stronger = Model::stronger(self.task.stronger_model(), &options)?;
         let (job, outline) = (|| self.job(&task, &model, stronger.as_ref(), &options), Outline::of(task.schema())?);
-        let mut results = Results::open(&self.results, job, outline, &self.reading.carry, self.is_one_document()?)?;
+        let mut results =
+            Results::open(&self.results, job, outline, &self.reading.options().carry, self.is_one_document()?)?;
         if let (Some(output), Some(journal)) = (self.results.output_to_keep(), &mut results.journal) {
             // A pipe cannot be read twice, so its documents wait in memory.
-            let (are_stored, (keep, kept)) = (self.inputs.are_stored(), channel());
+            let (are_stored, (keep, kept)) = (self.inputs.or_standard_input().are_stored(), channel());
             retry::check(output, journal, documents, |document| {
                 if !are_stored {
                     keep.send(document).expect("the receiver is here");
@@ -143,7 +144,7 @@ impl Extract {
                 let record = results.journal.as_mut().map_or(Ok(None), |journal| journal.find(&document))?;
                 let number = record.is_none().then_some(pushed);
                 if number.is_some() {
-                    extractor.push(document.text.clone());
+                    extractor.push(document.document.clone().map(|document| document.text));
                     pushed += 1;
                 }
                 waiting.push_back(Waiting { document, number, record });
@@ -157,7 +158,7 @@ impl Extract {
                 // Stored at once, so that a kill does not lose what waits behind a slow document.
                 let done = waiting.iter_mut().find(|entry| entry.number == Some(number)).expect("it was pushed");
                 let record =
-                    done.record.insert(Record::new(outcome, retried_with.filter(|_| done.document.text.is_ok())));
+                    done.record.insert(Record::new(outcome, retried_with.filter(|_| done.document.document.is_ok())));
                 results.journal.iter_mut().try_for_each(|journal| journal.add(&done.document, record))?;
             }
         }
@@ -165,21 +166,30 @@ impl Extract {
 
     fn files(&self) -> Result<impl Iterator<Item = Input> + Send + use<>> {
         let are_wanted = self.text.is_none() || !self.inputs.paths.is_empty();
-        let files = are_wanted.then(|| self.inputs.files(&self.results.paths().each_ref())).transpose()?;
+        let files = are_wanted
+            .then(|| self.inputs.or_standard_input().files(&Vec::from_iter(self.results.paths().into_iter().flatten())))
+            .transpose()?;
         Ok(files.into_iter().flatten())
     }
 
     fn is_one_document(&self) -> Result<bool> {
-        let at_least: usize = self.files()?.take(2).map(|input| if input.layout.has_rows() { 2 } else { 1 }).sum();
+        let at_least: usize = self.files()?.take(2).map(|input| if input.format.has_rows() { 2 } else { 1 }).sum();
         Ok(at_least + usize::from(self.text.is_some()) == 1)
     }
 
     /// Counts the documents, unless some are rows on a pipe.
     fn counter(&self) -> Result<impl FnOnce() -> Option<u64> + Send + use<>> {
-        let (files, reading) = (self.files()?, self.reading.clone());
-        let (are_stored, given) = (self.inputs.are_stored(), u64::from(self.text.is_some()));
-        let count = move |input: Input| match input.layout.has_rows() {
-            true => are_stored.then(|| reading.count_rows(&input)),
+        let (files, mut reading) = (self.files()?, Reader::new(&self.reading.options()));
+        let (are_stored, given) = (self.inputs.or_standard_input().are_stored(), u64::from(self.text.is_some()));
+        let count = move |input: Input| match input.format.has_rows() {
+            true => are_stored.then(|| {
+                let mut rows = 0;
+                let _ = reading.read(&input, &mut |_| {
+                    rows += 1;
+                    ControlFlow::Continue(())
+                });
+                rows
+            }),
             false => Some(1),
         };
         Ok(move || Some(given + files.map(count).sum::<Option<u64>>()?))
@@ -191,14 +201,9 @@ impl Extract {
         if let Some(text) = &self.text {
             sender.send(Document::new("text", Ok(text.clone())))?;
         }
-        let (mut files, reading) = (self.files()?, self.reading.clone());
+        let (mut files, mut reading) = (self.files()?, Reader::new(&self.reading.options()));
         let mut send = move |document| sender.send(document).map_or(ControlFlow::Break(()), ControlFlow::Continue);
-        // A reader that died would look like the end of the input.
-        let read = move |input: Input| {
-            catch_unwind(AssertUnwindSafe(|| reading.read(&input, &mut send)))
-                .unwrap_or_else(|_| send(Document::new(&*input.name, Err(input.unreadable("its reader failed")))))
-        };
-        std::thread::spawn(move || files.try_for_each(read));
+        std::thread::spawn(move || files.try_for_each(|file| reading.read(&file, &mut send)));
         Ok(documents)
     }
 }

@@ -1,8 +1,8 @@
 //! `--dry-run`: each prompt, and the most that it could cost.
 
 use crate::cli::Status;
-use crate::cli::documents::Document;
 use anyhow::Result;
+use formwork::document::Input as Document;
 use formwork::generate::Message;
 use formwork::{ModelOptions, Remote, Task};
 use std::io::Write;
@@ -28,7 +28,8 @@ pub fn print(
         Ok((prompt, tokens, task.worst_case_tokens(text, tokens, context.unwrap_or(usize::MAX / 4))))
     };
     let (mut out, mut total, mut unreadable) = (std::io::stdout().lock(), 0, 0);
-    for Document { id, text, .. } in documents {
+    for Document { id, document, .. } in documents {
+        let text = document.map(|document| document.text);
         match text.and_then(|text| task.prompts(&text).into_iter().map(preview).collect::<Result<Vec<_>, String>>()) {
             Ok(pieces) => {
                 for (number, (prompt, tokens, worst)) in (1..).zip(&pieces) {

@@ -1,6 +1,6 @@
 //! What a document came to, in the form that is stored and from which every output is written.
 
-use crate::cli::documents::Document;
+use formwork::document::Input as Document;
 use formwork::{Outcome, RejectedReply};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
@@ -52,15 +52,17 @@ impl Record {
     /// The whole result line.
     pub fn line(&self, document: &Document, with_text: bool) -> Value {
         let mut line = with_id(document, &self.result);
-        if !document.unread.is_empty() {
-            let unread = document.unread.iter().map(|note| note.as_str().into());
+        if let Ok(read) = &document.document
+            && !read.warnings.is_empty()
+        {
+            let unread = read.warnings.iter().map(|note| note.to_string().into());
             line["warnings"] = unread.chain(line["warnings"].as_array().into_iter().flatten().cloned()).collect();
         }
         if !document.carried.is_empty() {
             line["input"] = document.carried.clone().into();
         }
-        if let (true, Ok(text)) = (with_text, &document.text) {
-            line["text"] = text.as_str().into();
+        if let (true, Ok(read)) = (with_text, &document.document) {
+            line["text"] = read.text.as_str().into();
         }
         line
     }

@@ -3,8 +3,8 @@
 use super::journal::Journal;
 use super::results::is_sheet;
 use super::sheet::plain;
-use crate::cli::documents::Document;
 use anyhow::{Result, bail, ensure};
+use formwork::document::Input as Document;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;

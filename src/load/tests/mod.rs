@@ -4,10 +4,10 @@ mod families;
 mod text;
 
 use super::*;
+use crate::engine::tokenizer::Passages;
 use crate::generate::{Message, Role};
-use crate::lm::{Cache, Feed, LanguageModel, Wanted};
+use crate::model::lm::{Cache, Feed, LanguageModel, Wanted};
 use crate::model::tests::{forward, relative_error};
-use crate::text::Passages;
 use crate::{Extractor, Options, Outcome, Schema, Task};
 use candle_core::quantized::GgmlDType;
 use candle_core::quantized::gguf_file::{self, Value};

@@ -1,7 +1,7 @@
 //! Tokenizers and chat templates.
 
 use super::*;
-use crate::text::PieceScores;
+use crate::engine::tokenizer::PieceScores;
 
 fn encode(prompter: &Prompter, messages: &[Message]) -> Vec<u32> {
     prompter.encode_with(messages.iter(), &Passages::new()).unwrap()

@@ -5,7 +5,7 @@
 
 use super::cache::{Slots, ZERO_SLOT};
 use super::{Place, Tensors, gradients};
-use crate::lm::Feed;
+use crate::model::lm::Feed;
 use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::ops;

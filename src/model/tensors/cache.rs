@@ -4,7 +4,7 @@
 //! rolling back move nothing. When the log is full, the runs that are still held move to a new one.
 
 use super::Tensors;
-use crate::lm::Feed;
+use crate::model::lm::Feed;
 use anyhow::Result;
 use candle_core::Tensor;
 use std::ops::Range;

@@ -4,7 +4,7 @@
 //! with the highest peaks, so the device finds each block's peak and then gives up only those blocks.
 
 use super::Tensors;
-use crate::lm::{Logits, Wanted};
+use crate::model::lm::{Logits, Wanted};
 use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 

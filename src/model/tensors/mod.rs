@@ -7,7 +7,7 @@ mod logits;
 
 use super::{Attention, Backend, Config, Place, Weights, try_map};
 use crate::kernels::{Activation, Heads};
-use crate::lm::{Feed, Logits, Wanted};
+use crate::model::lm::{Feed, Logits, Wanted};
 use anyhow::Result;
 use attention::Groups;
 use cache::{Slots, Store};

@@ -1,7 +1,5 @@
 //! The loop, over a scripted generator and clock.
 
-mod common;
-
 use formwork::generate::Finish;
 use formwork::testing::{ScriptedClock, ScriptedGenerator};
 use formwork::{Extractor, Kind, Options, Outcome, Reason, Schema, Task};
@@ -164,7 +162,7 @@ fn a_closures_message_feeds_the_repair() {
 
 #[test]
 fn a_repair_may_not_change_a_figure_or_drop_a_row() {
-    let case = common::document_case("repair-keeps-figures");
+    let case = crate::common::document_case("repair-keeps-figures");
     let reply = |rows: usize, total: &str| {
         let lines = vec![r#"{"item": "Tent hire", "price": 60.00}"#; rows].join(", ");
         format!(

@@ -1,5 +1,8 @@
 //! The text-level seam: messages and a constraint in, a reply and its usage out.
 
+#[cfg(feature = "remote")]
+pub(crate) mod remote;
+
 use crate::{Rejection, Schema};
 use serde::Serialize;
 use std::sync::Arc;
@@ -259,5 +262,15 @@ impl<G: Generator + ?Sized> Generator for Box<G> {
 
     fn is_deterministic(&self) -> bool {
         (**self).is_deterministic()
+    }
+}
+
+/// Whether a URL's host is this machine.
+pub(crate) fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
     }
 }

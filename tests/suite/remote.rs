@@ -1,9 +1,7 @@
 //! A server as the model, against a mock that has the faults of real ones.
 #![cfg(feature = "model")]
 
-mod binary;
-
-use binary::{FLAG, Folder};
+use crate::binary::{FLAG, Folder};
 use formwork::{Example, Extractor, Kind, Options, Outcome, Reason, Remote, Schema, Task};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Read, Write};

@@ -1,6 +1,7 @@
 //! The text layer of a PDF, line by line as it is seen, so that a table's row stays whole however it was drawn.
 
-use super::rich::Content;
+use crate::Warning;
+use crate::document::Document;
 use anyhow::{Result, anyhow};
 use hayro_interpret::font::{Glyph, GlyphRun};
 use hayro_interpret::hayro_cmap::BfString;
@@ -20,7 +21,7 @@ const CELL_GAP: f64 = 1.0;
 const STAMP_CHARACTERS: usize = 200;
 const LIGATURES: [(char, &str); 5] = [('ﬀ', "ff"), ('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬃ', "ffi"), ('ﬄ', "ffl")];
 
-pub fn read(bytes: Vec<u8>) -> Result<Content> {
+pub fn read(bytes: Vec<u8>) -> Result<Document> {
     let pdf = Pdf::new(bytes).map_err(|error| match error {
         LoadPdfError::Decryption(_) => anyhow!("it is locked with a password"),
         LoadPdfError::Invalid => anyhow!("it is not a PDF, or is damaged"),
@@ -44,7 +45,11 @@ pub fn read(bytes: Vec<u8>) -> Result<Content> {
         }
         pages.push(LIGATURES.iter().fold(text, |text, (ligature, letters)| text.replace(*ligature, letters)));
     }
-    Ok(Content { text: pages.join("\n\n"), unread })
+    Ok(Document {
+        text: pages.join("\n\n"),
+        warnings: unread.into_iter().map(Warning::unread).collect(),
+        ..Document::default()
+    })
 }
 
 /// Glyphs that were drawn one after the other, with no gap.

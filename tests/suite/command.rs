@@ -1,10 +1,7 @@
 //! The binary, as a user runs it.
 #![cfg(feature = "model")]
 
-mod binary;
-mod common;
-
-use binary::{FLAG, Folder, Run};
+use crate::binary::{FLAG, Folder, Run};
 use serde_json::json;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -26,7 +23,7 @@ fn every_document_gets_one_line_in_order() {
 
 #[test]
 fn a_row_gives_the_same_line_in_any_format_and_batch() {
-    let case = common::document_case("batch-row-accounted-for");
+    let case = crate::common::document_case("batch-row-accounted-for");
     let text = case["text"].as_str().unwrap();
     let rows = [("a", text), ("b", ""), ("c", text), ("d", "Parcel Z, 1 kg"), ("e", text)];
     let jsonl: String = rows.iter().map(|(id, text)| format!("{}\n", json!({"id": id, "text": text}))).collect();
@@ -69,7 +66,7 @@ fn a_broken_table_loses_no_text_silently() {
         details("commas.csv"),
         json!([
             null,
-            "commas.csv:4: the row has more cells than the header; quote the cell that holds ',', or give the --separator"
+            "commas.csv:4: the row has more cells than the header; quote the cell that holds ',', or set the separator"
         ])
     );
     assert_eq!(
@@ -78,7 +75,7 @@ fn a_broken_table_loses_no_text_silently() {
     );
     assert_eq!(folder.extract(&["quotes.tsv"]).column("/id"), json!(["1", "2", "3", "4"]));
     assert!(folder.extract(&["quotes.tsv", "--dry-run"]).out.contains("\n\"Great\" product<"));
-    assert!(details("headless.csv")[0].as_str().unwrap().contains("--text-field"));
+    assert!(details("headless.csv")[0].as_str().unwrap().contains("set the text field"));
 }
 
 #[test]
@@ -120,7 +117,7 @@ fn what_cannot_run_exits_with_2_and_names_the_cause() {
 
 #[test]
 fn a_context_without_room_for_a_piece_fails_with_the_length_and_the_limit() {
-    let case = common::document_case("longer-than-context");
+    let case = crate::common::document_case("longer-than-context");
     let run = Folder::with(&[]).extract(&["--context", "150", "--text", case["text"].as_str().unwrap()]);
     assert_eq!((run.status, run.column("/error/reason")), (1, json!(["bad_input"])));
     assert!(run.out.contains("the prompt has ") && run.out.contains("the context holds 150"), "{}", run.out);

@@ -1,9 +1,7 @@
 //! Batch jobs through the binary: users' files in, nothing lost, and results that can be checked.
 #![cfg(feature = "model")]
 
-mod binary;
-
-use binary::{FLAG, Folder, Run};
+use crate::binary::{FLAG, Folder, Run};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
@@ -96,7 +94,7 @@ fn a_file_that_cannot_be_read_is_one_line_and_the_batch_goes_on() {
         ("in/g.txt", b"Fine."),
     ]);
     let run = folder.extract(&["in", "--read-timeout", "2"]);
-    let causes = ["a scan needs OCR", "b.pdf", "c.docx", "e-mail", "binary data", "--read-timeout"];
+    let causes = ["a scan needs OCR", "b.pdf", "c.docx", "e-mail", "binary data", "read timeout"];
     for (line, cause) in run.out.lines().zip(causes) {
         assert!(line.contains("bad_input") && line.contains(cause), "{line}");
     }
@@ -131,7 +129,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
 #[test]
 fn an_ambiguous_table_names_the_option_that_settles_it() {
     let folder = Folder::with(&[("one.csv", b"text\nred, green\n"), ("two.csv", b"Text,TEXT\na,b\n")]);
-    assert!(folder.extract(&["one.csv"]).out.contains("--separator"));
+    assert!(folder.extract(&["one.csv"]).out.contains("set the separator"));
     assert_eq!(folder.extract(&["one.csv", "--separator", ";", "--with-text"]).column("/text"), json!(["red, green"]));
     folder.write("typed.csv", "id, text\n1, red\n2, \"green\"\n");
     assert_eq!(folder.extract(&["typed.csv", "--with-text"]).column("/text"), json!(["red", null]));

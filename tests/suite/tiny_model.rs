@@ -1,9 +1,7 @@
 //! The real engine on random weights.
 #![cfg(feature = "model")]
 
-mod common;
-
-use common::{cases, oracle, random_schema, random_text};
+use crate::common::{cases, oracle, random_schema, random_text};
 use fastrand::Rng;
 use formwork::{
     Example, Extractor, Kind, ModelOptions, Options, Outcome, ReadySchema, Reason, Schema, Task, load_model,
@@ -29,7 +27,7 @@ fn random_weights_give_a_valid_value_or_a_typed_failure() {
     let (mut values, mut failures) = (0, 0);
     for source in sources {
         let options = Options {
-            temperature: common::pick(rng, &[0.0, 1.0]),
+            temperature: crate::common::pick(rng, &[0.0, 1.0]),
             seed: rng.u64(..),
             max_reply_tokens: Some(300),
             ..Options::default()

@@ -43,7 +43,7 @@ impl Client {
         let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
         let config = ureq::Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !crate::is_loopback(&url)))
+            .proxy(ureq::Proxy::try_from_env().filter(|_| !crate::generate::is_loopback(&url)))
             .max_redirects(0)
             .timeout_connect(Some(super::CONNECT_WAIT))
             .http_status_as_error(false);

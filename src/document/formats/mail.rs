@@ -1,14 +1,15 @@
 //! The text of an e-mail: who wrote to whom, when and about what, and then its body.
 
 use super::html;
-use super::rich::Content;
-use crate::cli::inputs::{LineFeeds, MAX_DOCUMENT_BYTES};
+use crate::Warning;
+use crate::document::Document;
+use crate::document::{MAX_DOCUMENT_BYTES, lines::LineFeeds};
 use anyhow::{Context, Result, ensure};
 use mail_parser::{Addr, Address, MessageParser, MessagePart, MimeHeaders};
 use std::collections::HashSet;
 
-pub fn read(bytes: &[u8]) -> Result<Content> {
-    let bytes = formwork::read_bytes(LineFeeds::new(formwork::decoded(bytes)), MAX_DOCUMENT_BYTES)?;
+pub fn read(bytes: &[u8]) -> Result<Document> {
+    let bytes = crate::read_bytes(LineFeeds::new(crate::decoded(bytes)), MAX_DOCUMENT_BYTES)?;
     let mail = MessageParser::default().parse(bytes.trim_ascii_start()).context("it is not an e-mail")?;
     let headers = [
         ("From", mail.from().map(people)),
@@ -18,14 +19,21 @@ pub fn read(bytes: &[u8]) -> Result<Content> {
         ("Subject", mail.subject().map(str::to_owned)),
     ];
     let head: String = headers.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}\n", value?))).collect();
-    ensure!(!head.is_empty(), "it has none of an e-mail's headers; to read it as it stands, pass --input-format text");
+    ensure!(
+        !head.is_empty(),
+        "it has none of an e-mail's headers; to read it as it stands, set the input format to text"
+    );
 
     let body = fuller(body(mail.text_bodies()), body(mail.html_bodies()));
     let mut unread: Vec<_> = mail.attachments().map(unread_attachment).collect();
     if body.contains(char::REPLACEMENT_CHARACTER) || mail.parts.iter().any(|part| part.is_encoding_problem) {
         unread.push("the mail is cut off or wrongly encoded, so a part of it may be missing".into());
     }
-    Ok(Content { text: format!("{head}\n{}", body.trim()), unread })
+    Ok(Document {
+        text: format!("{head}\n{}", body.trim()),
+        warnings: unread.into_iter().map(Warning::unread).collect(),
+        ..Document::default()
+    })
 }
 
 /// The two should say the same, but a plain part may only say to look at the other, and at any length.

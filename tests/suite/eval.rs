@@ -1,7 +1,5 @@
 //! `formwork eval`, on figures that were worked out without it.
 
-mod binary;
-
 use serde_json::{Value, json};
 
 const GOLD: &str = r#"{"id": 1, "gold": {"name": "Straße  Eins", "sum": 12.0, "tags": [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]}}
@@ -15,8 +13,8 @@ const RESULTS: &str = r#"{"id": "b", "ok": true, "value": {"name": "Bo", "sum": 
 {"id": "stranger", "ok": true, "value": {"name": "Di"}}
 "#;
 
-fn eval(results: &str, flags: &[&str]) -> binary::Run {
-    let folder = binary::Folder::with(&[("gold.jsonl", GOLD.as_bytes()), ("results.jsonl", results.as_bytes())]);
+fn eval(results: &str, flags: &[&str]) -> crate::binary::Run {
+    let folder = crate::binary::Folder::with(&[("gold.jsonl", GOLD.as_bytes()), ("results.jsonl", results.as_bytes())]);
     folder.run(&[&["eval", "--schema", "{}", "--gold", "gold.jsonl", "results.jsonl"], flags].concat())
 }
 

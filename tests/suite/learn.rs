@@ -1,9 +1,7 @@
 //! `formwork learn` and its adapters, on the tiny model.
 #![cfg(feature = "model")]
 
-mod binary;
-
-use binary::{Folder, Run};
+use crate::binary::{Folder, Run};
 use serde_json::{Value, json};
 
 const SCHEMA: &str = "side left|right";

@@ -1,11 +1,11 @@
 //! The rows of a CSV or TSV file, as people save them.
 
-use super::{Recorder, same_name};
-use crate::cli::inputs::Stream;
+use super::MAX_DOCUMENT_BYTES;
+use super::lines::Stream;
 use anyhow::{Result, bail};
 use csv::ByteRecord;
 use std::collections::VecDeque;
-use std::io::{BufRead, Chain, Cursor, Read};
+use std::io::{self, BufRead, Chain, Cursor, Read};
 
 /// A header is looked for in this much of a table, below any title.
 const HEADER_SEARCH_BYTES: u64 = 64 << 10;
@@ -16,7 +16,7 @@ pub struct Row {
     pub cells: Result<Vec<String>, String>,
 }
 
-pub struct Table {
+pub struct CsvRows {
     pub header: Vec<String>,
     text_column: usize,
     separator: u8,
@@ -36,7 +36,7 @@ fn width(row: &ByteRecord) -> usize {
 }
 
 fn texts(row: &ByteRecord) -> Result<Vec<String>, String> {
-    row.iter().map(|cell| Ok(formwork::text_of(cell)?.into_owned())).collect()
+    row.iter().map(|cell| Ok(crate::text_of(cell)?.into_owned())).collect()
 }
 
 fn unpadded(row: &ByteRecord) -> Result<Vec<String>, String> {
@@ -75,7 +75,7 @@ fn header_below(title: usize, head: &[u8], separator: u8, text_name: &str, id_na
     })
 }
 
-impl Table {
+impl CsvRows {
     pub fn open(mut stream: Stream, separators: &[u8], text_name: &str, id_name: &str) -> Result<Self> {
         let mut head = Vec::new();
         // Line by line, so that a pipe is not waited on for more than the header.
@@ -102,7 +102,7 @@ impl Table {
             table.text_column = table.header.iter().position(|name| same_name(name, text_name)).unwrap_or(0);
             return Ok(table);
         }
-        bail!("no column is headed {text_name:?}; name the column with --text-field, or give the --separator")
+        bail!("no column is headed {text_name:?}; set the text field, or the separator")
     }
 
     /// A record, the line that it starts on, and its bytes.
@@ -167,7 +167,7 @@ impl Table {
             // An unquoted separator would otherwise cut the text short, unnoticed. Blank cells are spare only
             // if nothing follows the text.
             width if cells.len() > self.header.len() && width > self.text_column + 1 => Err(format!(
-                "the row has more cells than the header; quote the cell that holds {:?}, or give the --separator",
+                "the row has more cells than the header; quote the cell that holds {:?}, or set the separator",
                 char::from(self.separator)
             )),
             _ if self.is_padded() => unpadded(&cells),
@@ -201,4 +201,29 @@ fn quotes_are_sound(row: &[u8], separator: u8) -> bool {
         at_cell_start = byte == separator;
     }
     true
+}
+
+pub fn same_name(found: &str, wanted: &str) -> bool {
+    found.trim().to_lowercase() == wanted.to_lowercase()
+}
+
+/// Keeps the bytes that a parser has read, until they are taken.
+pub struct Recorder<R> {
+    pub source: R,
+    pub bytes: VecDeque<u8>,
+}
+
+impl<R> Recorder<R> {
+    pub fn new(source: R) -> Self {
+        Self { source, bytes: VecDeque::new() }
+    }
+}
+
+impl<R: Read> Read for Recorder<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.bytes.len() as u64 > MAX_DOCUMENT_BYTES {
+            return Err(io::Error::other("a row is larger than the limit, so the rest was not read"));
+        }
+        self.source.read(buffer).inspect(|&length| self.bytes.extend(&buffer[..length]))
+    }
 }

@@ -1,8 +1,6 @@
 //! From raw replies to verdicts.
 
-mod common;
-
-use common::{cases, pick, random_text, random_value};
+use crate::common::{cases, pick, random_text, random_value};
 use fastrand::Rng;
 use formwork::{Kind, Schema, parse_json};
 use serde_json::{Value, json};
@@ -134,7 +132,7 @@ fn a_cut_reply_is_never_completed() {
 #[test]
 fn fuzzed_text_never_panics_and_the_strict_parser_agrees_with_serde() {
     let (rng, schema) = (&mut Rng::with_seed(3), anything());
-    for _ in 0..common::rounds(30_000) {
+    for _ in 0..crate::common::rounds(30_000) {
         let value = random_value(rng, 3);
         let mut text = if rng.bool() { value.to_string() } else { sloppy(rng, &value) };
         for _ in 0..rng.usize(..4) {

@@ -4,7 +4,7 @@ use crate::json::Path;
 use std::fmt;
 
 /// How an attempt failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
@@ -58,10 +58,7 @@ impl Rejection {
 
 impl fmt::Display for Fault {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        if !self.path.is_root() {
-            write!(formatter, "{}: ", self.path)?;
-        }
-        formatter.write_str(&self.message)
+        self.path.write_before(&self.message, formatter)
     }
 }
 

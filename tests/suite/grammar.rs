@@ -1,9 +1,7 @@
 //! What the real grammar admits.
 #![cfg(feature = "model")]
 
-mod common;
-
-use common::{document_case, oracle, random_schema, random_value};
+use crate::common::{document_case, oracle, random_schema, random_value};
 use fastrand::Rng;
 use formwork::{Acceptor, Schema, SchemaError};
 use serde_json::{Value, json};
@@ -15,7 +13,7 @@ fn acceptor(schema: &Value) -> Acceptor {
 #[test]
 fn every_valid_value_is_admitted() {
     let (rng, mut valid, mut refused) = (&mut Rng::with_seed(1), 0, 0);
-    for _ in 0..common::rounds(1500) {
+    for _ in 0..crate::common::rounds(1500) {
         let source = random_schema(rng, 2);
         let (acceptor, oracle) = (Acceptor::new(&Schema::new(source.clone()).unwrap()), oracle(&source));
         assert!(matches!(acceptor, Ok(_) | Err(SchemaError::Unsatisfiable(_))), "{source}: {:?}", acceptor.err());

@@ -1,8 +1,6 @@
 //! The server over loopback, with scripted generators. tests/clients.py has the real clients and a real model.
 #![cfg(feature = "model")]
 
-mod binary;
-
 use formwork::generate::{Finish, Generator, Reply, Request};
 use formwork::testing::ScriptedGenerator;
 use formwork::{Extractor, Server, ServerOptions};
@@ -157,7 +155,7 @@ fn tool_choice_says_what_the_model_may_do() {
 
 #[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
-    let folder = binary::Folder::with(&[("schema.json", b"{}")]);
+    let folder = crate::binary::Folder::with(&[("schema.json", b"{}")]);
     let file = json!({"$ref": format!("file://{}", folder.path("schema.json").display())});
     let client = serve(ScriptedGenerator::new(["Hello."]), None);
     let cases = [
@@ -200,7 +198,7 @@ fn strangers_and_large_bodies_are_refused() {
         assert_eq!(client.send(line, headers, "").0, status, "{line} {headers}");
     }
     assert_eq!(client.send(CHAT, "Authorization: Bearer key\r\n", &" ".repeat(8 << 20)).0, 413);
-    let run = binary::Folder::with(&[]).run(&["serve", "--model", "tiny", "--host", "0.0.0.0"]);
+    let run = crate::binary::Folder::with(&[]).run(&["serve", "--model", "tiny", "--host", "0.0.0.0"]);
     assert!(run.status == 2 && run.errors.contains("FORMWORK_API_KEY"));
 }
 
@@ -272,7 +270,7 @@ fn prose_streams_whole_characters_and_no_part_of_a_stop() {
 #[test]
 fn a_clients_messages_stay_off_the_disk() {
     let model = formwork::internals::tiny_gguf(candle_core::quantized::GgmlDType::Q8_0, &[]).unwrap();
-    let folder = binary::Folder::with(&[("model.gguf", &model)]);
+    let folder = crate::binary::Folder::with(&[("model.gguf", &model)]);
     let files = || {
         walkdir::WalkDir::new(folder.path(".cache"))
             .into_iter()
@@ -297,6 +295,6 @@ fn a_clients_messages_stay_off_the_disk() {
     server.wait().unwrap();
     assert_eq!((&prose["choices"][0]["finish_reason"], flag, files()), (&json!("length"), 200, before));
     assert_eq!(overlong["error"]["code"], "context_length_exceeded");
-    folder.run(&["extract", "-m", "model.gguf", "-s", binary::FLAG, "--text", "Fire!"]);
+    folder.run(&["extract", "-m", "model.gguf", "-s", crate::binary::FLAG, "--text", "Fire!"]);
     assert!(files() > before, "the command does keep its opening");
 }

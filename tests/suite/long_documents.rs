@@ -1,7 +1,5 @@
 //! Documents past the context, over a generator that reads ledgers perfectly, but only short ones.
 
-mod common;
-
 use fastrand::Rng;
 use formwork::generate::{Finish, Generator, Reply, Request};
 use formwork::{Extractor, Kind, Options, Outcome, Reason, Schema, Task};
@@ -69,8 +67,8 @@ fn random_ledger(rng: &mut Rng, rows: usize) -> String {
     let line = |price| {
         format!(
             "* {} at {price}\n{}",
-            common::pick(rng, &["rope", "Seil für Zelte", "抹茶"]),
-            common::pick(rng, &["", "", "\n", "Checked.\n"])
+            crate::common::pick(rng, &["rope", "Seil für Zelte", "抹茶"]),
+            crate::common::pick(rng, &["", "", "\n", "Checked.\n"])
         )
     };
     format!("Shop Łódź Ropes\n{}Total {}\n", prices.iter().map(line).collect::<String>(), prices.iter().sum::<u32>())
@@ -79,7 +77,7 @@ fn random_ledger(rng: &mut Rng, rows: usize) -> String {
 #[test]
 fn pieces_give_what_the_whole_would_with_sources_in_the_original() {
     let rng = &mut Rng::with_seed(5);
-    for _ in 0..common::rounds(10) {
+    for _ in 0..crate::common::rounds(10) {
         let rows = rng.usize(1..900);
         let (text, context) = (random_ledger(rng, rows), rng.usize(600..9000));
         let (outcome, bytes_read) = run(&text, context, 8);

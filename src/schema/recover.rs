@@ -2,8 +2,8 @@
 //!
 //! The scan never goes back over text that the parser has read, so its time is linear.
 
-use crate::fault::{Kind, Rejection};
 use crate::json::{self, Dialect, ParseError, Parsed, Problem};
+use crate::schema::fault::{Kind, Rejection};
 use jsonschema::json::{Node, Object, cmp};
 use std::ops::Range;
 

@@ -1,8 +1,6 @@
 //! Loading schemas, the wording of errors, rules, and the report.
 
-mod common;
-
-use common::{oracle, random_schema, random_value};
+use crate::common::{oracle, random_schema, random_value};
 use fastrand::Rng;
 use formwork::{Enforcer, Kind, ReadySchema, Schema, SchemaError, SchemaOptions};
 use serde_json::{Value, json};
@@ -30,7 +28,7 @@ fn errors_are_specific_and_list_every_fault() {
 
 #[test]
 fn a_union_reports_the_branch_that_was_meant() {
-    let schema = Schema::new(common::document_case("pydantic-route-schema")["schema"].clone()).unwrap();
+    let schema = Schema::new(crate::common::document_case("pydantic-route-schema")["schema"].clone()).unwrap();
     let stop = |handover: &str, next: &str| {
         errors(&schema, &format!(r#"{{"first_stop": {{"place": "x", "handover": {handover}, "next_stop": {next}}}}}"#))
     };
@@ -62,7 +60,7 @@ fn a_misspelt_source_is_an_error() {
 #[test]
 fn verdicts_agree_with_the_validators_own_route() {
     let rng = &mut Rng::with_seed(1);
-    for _ in 0..common::rounds(500) {
+    for _ in 0..crate::common::rounds(500) {
         let source = random_schema(rng, 2);
         let (schema, oracle) = (Schema::new(source.clone()).unwrap(), oracle(&source));
         for value in (0..40).map(|_| random_value(rng, 2)) {

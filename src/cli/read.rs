@@ -1,0 +1,77 @@
+//! `formwork read`, and the flags that say how files are read.
+
+use super::Status;
+use super::inputs::InputArgs;
+use anyhow::Result;
+use formwork::document::{self, ReadOptions};
+use formwork::json_line;
+use serde_json::json;
+use std::io::Write;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct ReadArgs {
+    /// The field or column that holds each row's document
+    #[arg(long, value_name = "NAME", default_value = "text")]
+    text_field: String,
+    /// The field or column that holds each row's id; without one, the id is FILE:LINE
+    #[arg(long, value_name = "NAME", default_value = "id")]
+    id_field: String,
+    /// Copy this field or column of each row into its result; repeat for each
+    #[arg(long, value_name = "NAME")]
+    carry: Vec<String>,
+    /// What parts a table's cells [default: the comma, semicolon, tab or bar in its header]
+    #[arg(long, value_name = "CHARACTER", value_parser = separator)]
+    separator: Option<u8>,
+    /// Time for reading one file, unless it is plain text
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    read_timeout: u64,
+}
+
+fn separator(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        br"\t" => Ok(b'\t'),
+        &[byte] => Ok(byte),
+        _ => Err(r"it must be one ASCII character, or \t"),
+    }
+}
+
+impl ReadArgs {
+    pub fn options(&self) -> ReadOptions {
+        ReadOptions {
+            text_field: self.text_field.clone(),
+            id_field: self.id_field.clone(),
+            carry: self.carry.clone(),
+            separator: self.separator,
+            timeout: Duration::from_secs(self.read_timeout),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Read {
+    #[command(flatten)]
+    inputs: InputArgs,
+    #[command(flatten)]
+    reading: ReadArgs,
+}
+
+impl Read {
+    pub fn run(self) -> Result<Status> {
+        let (mut out, mut failures) = (std::io::stdout().lock(), 0);
+        for input in document::read(&self.inputs.or_standard_input(), &self.reading.options())? {
+            let line = match input.document {
+                Ok(document) => {
+                    let warnings: Vec<_> = document.warnings.iter().map(ToString::to_string).collect();
+                    json!({"id": input.id, "ok": true, "text": document.text, "warnings": warnings})
+                }
+                Err(cause) => {
+                    failures += 1;
+                    json!({"id": input.id, "ok": false, "error": {"reason": "bad_input", "detail": cause}})
+                }
+            };
+            writeln!(out, "{}", json_line(&line))?;
+        }
+        Ok(Status::after(failures))
+    }
+}

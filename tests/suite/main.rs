@@ -1,0 +1,19 @@
+//! Every integration test, in one binary so that a change is linked once.
+
+mod batches;
+mod binary;
+mod command;
+mod common;
+mod downloads;
+mod eval;
+mod evidence;
+mod grammar;
+mod learn;
+mod long_documents;
+mod remote;
+mod repair;
+mod replies;
+mod schemas;
+mod server;
+mod tiny_model;
+mod typed;
