@@ -57,6 +57,8 @@ mod learn;
 #[cfg(feature = "model")]
 mod load;
 #[cfg(feature = "model")]
+mod lru;
+#[cfg(feature = "model")]
 mod model;
 #[cfg(feature = "model")]
 mod serve;
@@ -96,7 +98,7 @@ pub use {
 #[cfg(feature = "model")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::engine::grammar::{Grammars, Writer};
+    pub use crate::engine::grammar::{GrammarState, Grammars};
     pub use crate::load::tiny::SEED as TINY_SEED;
     pub use crate::load::tiny_files::{tiny_files, tiny_gguf};
     pub use crate::load::{load_decoder, load_reference};

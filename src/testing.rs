@@ -53,8 +53,7 @@ impl ScriptedGenerator {
 
 impl Generator for ScriptedGenerator {
     fn submit(&mut self, mut request: Request) {
-        let spent =
-            (String::new(), Finish::Error { message: "the script has no more replies".into(), transient: false });
+        let spent = (String::new(), Finish::failed("the script has no more replies"));
         let (text, finish) = self.script.lock().unwrap().pop_front().unwrap_or(spent);
         let halt = request.watch.as_mut().and_then(|watch| watch(text.as_bytes()));
         let words = |text: &str| text.split_whitespace().count();

@@ -1,25 +1,20 @@
-//! Chooses each token of a reply, by the model's probabilities and the guide's leanings.
+//! Chooses each token of a reply, by the model's probabilities and the guide's biases.
 //!
-//! A value that could be left out competes with leaving it out as a whole, not by its first token,
-//! which is only a quotation mark. It stands for as long as it stays the likelier of the two.
-//! All scores here are logarithms of probabilities.
+//! An optional value competes with null as a whole, not by its first token, which is only a quotation mark. It stands
+//! for as long as it stays the likelier of the two. All scores here are log-probabilities.
 
 use super::sampler::{Sampler, log_sum};
-use crate::generate::{Guide, Lean};
+use crate::generate::guide::{Assessment, Guide};
 
-/// A required value is given up below this score, however unlikely `null` is.
-const HOPELESS: f32 = -9.0;
-/// How much it counts against a value that the model wavers between passages. One that is there is seldom in doubt.
-const WAVERING: f32 = 1.0;
-/// No leaning makes up for being this far behind.
+/// A token this far behind the best is not worth showing to the guide, since no logit bias would make it win.
 const OUT_OF_REACH: f32 = 16.0;
 
 pub enum Choice {
     Write(Chosen),
-    /// Write it, but be ready to come back to this place.
-    Venture(Chosen),
-    /// Go back to where the latest venture began, and write this instead.
-    Retreat(Chosen),
+    /// Write it, but be ready to come back to this place: it begins an optional value.
+    Tentative(Chosen),
+    /// Go back to where the latest optional value began, and write this instead.
+    Backtrack(Chosen),
     /// The guide forbids every candidate.
     Stuck,
 }
@@ -36,37 +31,39 @@ pub struct Chooser {
     contest: Option<Contest>,
 }
 
-/// A venture against the best token that would have done without it.
+/// An optional value against the best token that would have done without it.
 struct Contest {
     id: usize,
     required: bool,
+    wavering: f32,
     score: f32,
     rival: Candidate,
-    /// The guide as it was before the venture.
+    /// The guide as it was before the value.
     guide: Box<dyn Guide>,
 }
 
 #[derive(Clone, Copy)]
 struct Candidate {
     token: u32,
-    /// The model's own view, and then with the guide's favour.
-    share: f32,
+    log_probability: f32,
+    /// With the logit bias.
     score: f32,
-    lean: Lean,
+    assessment: Assessment,
 }
 
 impl Contest {
     /// Counts one more step, and says whether that settles it. `allowed` is the sum of all candidates.
     fn count(&mut self, picked: Option<Candidate>, allowed: f32) -> bool {
-        let Some(Candidate { score, lean, .. }) = picked else {
+        let Some(Candidate { score, assessment, .. }) = picked else {
             self.score = f32::NEG_INFINITY;
             return true;
         };
-        let moves_on = lean.venture.is_some_and(|next| next.id != self.id && !next.required);
-        if lean.settles || !moves_on {
-            self.score += allowed + lean.doubt + if self.required { 0.0 } else { WAVERING * (score - allowed) };
+        let moves_on = assessment.begins.is_some_and(|next| next.id != self.id && !next.required);
+        if assessment.settles || !moves_on {
+            let wavering = if self.required { 0.0 } else { self.wavering * (score - allowed) };
+            self.score += allowed - assessment.null_penalty + wavering;
         }
-        lean.settles || moves_on
+        assessment.settles || moves_on
     }
 
     fn winning_rival(&self) -> Option<Chosen> {
@@ -80,38 +77,45 @@ impl Chooser {
         Self { sampler, guide, contest: None }
     }
 
-    /// Whether what was written since the latest venture may still be taken back.
+    /// Whether what was written since the latest optional value began may still be taken back.
     pub fn is_unsettled(&self) -> bool {
         self.contest.is_some()
     }
 
     pub fn read(&mut self, piece: &[u8]) {
-        self.guide.iter_mut().for_each(|guide| guide.read(piece));
+        if let Some(guide) = &mut self.guide {
+            guide.read(piece);
+        }
     }
 
     pub fn allows(&mut self, piece: &[u8]) -> bool {
-        self.lean(piece).favour.is_finite()
+        self.assess(piece).logit_bias.is_finite()
     }
 
     pub fn drop_guide(&mut self) {
         self.guide = None;
     }
 
-    fn lean(&mut self, piece: &[u8]) -> Lean {
-        self.guide.as_mut().map(|guide| guide.lean(piece)).unwrap_or_default()
+    fn assess(&mut self, piece: &[u8]) -> Assessment {
+        self.guide.as_mut().map(|guide| guide.assess(piece)).unwrap_or_default()
     }
 
-    /// Stops once the rest can neither win nor be the rival of a venture.
+    /// Stops once the rest can neither win nor be the rival of an optional value.
     fn weigh<'a>(&mut self, shortlist: &[(u32, f32)], piece: impl Fn(u32) -> &'a [u8]) -> Vec<Candidate> {
         let (mut candidates, mut best, mut has_rival) = (Vec::new(), f32::NEG_INFINITY, false);
-        for &(token, share) in shortlist {
-            if has_rival && share < best - OUT_OF_REACH && self.sampler.is_greedy() {
+        for &(token, log_probability) in shortlist {
+            if has_rival && log_probability < best - OUT_OF_REACH && self.sampler.is_greedy() {
                 break;
             }
-            let lean = self.lean(piece(token));
-            best = best.max(share + lean.favour);
-            has_rival |= lean.venture.is_none() && lean.favour.is_finite();
-            candidates.push(Candidate { token, share, score: share + lean.favour, lean });
+            let assessment = self.assess(piece(token));
+            best = best.max(log_probability + assessment.logit_bias);
+            has_rival |= assessment.begins.is_none() && assessment.logit_bias.is_finite();
+            candidates.push(Candidate {
+                token,
+                log_probability,
+                score: log_probability + assessment.logit_bias,
+                assessment,
+            });
         }
         candidates
     }
@@ -124,37 +128,47 @@ impl Chooser {
             let settled = contest.count(picked, allowed);
             if let Some(rival) = contest.winning_rival() {
                 self.guide = Some(contest.guide);
-                return Choice::Retreat(rival);
+                return Choice::Backtrack(rival);
             }
             self.contest = (!settled).then_some(contest);
         }
         let Some(picked) = picked else { return Choice::Stuck };
         // What the model wanted and the guide forbade still counts against the token.
         let forbidden = candidates.iter().filter(|candidate| !candidate.score.is_finite());
-        let total = log_sum(forbidden.map(|candidate| candidate.share).chain([allowed]));
+        let total = log_sum(forbidden.map(|candidate| candidate.log_probability).chain([allowed]));
         let chosen = Chosen { token: picked.token, log_probability: picked.score - total };
         match self.open_contest(picked, &candidates) {
-            Some(contest) if picked.lean.venture.is_some_and(|venture| venture.decided) => {
+            Some(contest) if picked.assessment.begins.is_some_and(|value| value.decided) => {
                 Choice::Write(contest.winning_rival().unwrap_or(chosen))
             }
             Some(contest) => {
                 self.contest = Some(contest);
-                Choice::Venture(chosen)
+                Choice::Tentative(chosen)
             }
             None => Choice::Write(chosen),
         }
     }
 
     fn open_contest(&self, picked: Candidate, candidates: &[Candidate]) -> Option<Contest> {
-        let venture = picked.lean.venture.filter(|_| self.contest.is_none())?;
-        let others = candidates.iter().filter(|other| other.lean.venture.is_none() && other.score.is_finite());
-        let mut rival = *others.reduce(|best, next| if next.score > best.score { next } else { best })?;
-        // A sampled token has won its first step, however unlikely it was.
-        let score = picked.score.max(rival.score);
-        if venture.required {
-            rival.score = rival.score.max(HOPELESS).min(score);
+        if self.contest.is_some() {
+            return None;
         }
-        let guide = self.guide.as_ref()?.fork();
-        Some(Contest { id: venture.id, required: venture.required, score: score + picked.lean.doubt, rival, guide })
+        let (value, guide) = (picked.assessment.begins?, self.guide.as_ref()?);
+        let weights = guide.contest_weights();
+        let others = candidates.iter().filter(|other| other.assessment.begins.is_none() && other.score.is_finite());
+        let mut rival = *others.reduce(|best, next| if next.score > best.score { next } else { best })?;
+        // Sampling may have picked a token that is less likely than the rival. That must not lose the contest at once.
+        let score = picked.score.max(rival.score);
+        if value.required {
+            rival.score = rival.score.max(weights.required_floor).min(score);
+        }
+        Some(Contest {
+            id: value.id,
+            required: value.required,
+            wavering: weights.wavering,
+            score: score - picked.assessment.null_penalty,
+            rival,
+            guide: guide.fork(),
+        })
     }
 }

@@ -3,7 +3,7 @@
 //! A guess is what followed the same few tokens earlier: in the document, the examples or the reply.
 //! A wrong draft wastes rows and a right one saves passes, so drafts grow only while they pay.
 
-use crate::engine::grammar::Writer;
+use crate::engine::grammar::GrammarState;
 use llguidance::toktrie::SimpleVob;
 use std::collections::HashMap;
 
@@ -38,7 +38,7 @@ pub struct Drafter {
     record: HashMap<GuessKind, (f32, f32)>,
 }
 
-/// `shared` tokens of the history are the opening.
+/// `shared` tokens of the history are the prefix.
 pub fn guess(history: &[u32], shared: usize) -> Option<Guess> {
     let (&last, before) = history.split_last()?;
     let matched = |end: usize| {
@@ -79,7 +79,7 @@ impl Drafter {
         &self,
         history: &mut Vec<u32>,
         shared: usize,
-        writer: Option<&Writer>,
+        grammar: Option<&GrammarState>,
         sharers: usize,
         max_tokens: usize,
     ) -> Draft {
@@ -92,18 +92,18 @@ impl Drafter {
                 break;
             }
             let mut piece = vec![guess.token];
-            if let Some(writer) = writer {
-                let ahead = ahead.get_or_insert_with(|| writer.clone());
+            if let Some(grammar) = grammar {
+                let ahead = ahead.get_or_insert_with(|| grammar.clone());
                 if !ahead.accept(guess.token).unwrap_or(false) {
                     break;
                 }
                 piece.extend(ahead.take_forced());
             }
             let too_long = history.len() - known + piece.len() > max_tokens.min(MAX_DRAFT_TOKENS);
-            if too_long || !pays(chance, piece.len()) || ahead.as_ref().is_some_and(Writer::is_finished) {
+            if too_long || !pays(chance, piece.len()) || ahead.as_ref().is_some_and(GrammarState::is_finished) {
                 break;
             }
-            let Ok(mask) = ahead.as_mut().map(Writer::mask).transpose() else { break };
+            let Ok(mask) = ahead.as_mut().map(GrammarState::mask).transpose() else { break };
             history.extend(piece);
             choices.push((history.len() - known, mask));
         }

@@ -5,7 +5,7 @@
 mod chooser;
 mod draft;
 pub(crate) mod grammar;
-mod opening;
+mod prefix;
 mod sampler;
 mod sequence;
 #[cfg(test)]
@@ -18,7 +18,7 @@ use crate::generate::{Finish, Generator, Reply, Request};
 use crate::model::lm::LanguageModel;
 use anyhow::Result;
 use draft::Drafter;
-use opening::Openings;
+use prefix::Prefixes;
 use sequence::{Past, Sequence};
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
@@ -30,7 +30,7 @@ const EXPECTED_REPLY: usize = 128;
 pub struct Settings {
     /// The sequences that run at once.
     pub batch: usize,
-    /// The positions that the sequences and their shared opening may hold.
+    /// The positions that the sequences and their shared prefix may hold.
     pub cache_tokens: usize,
     pub context: usize,
     pub drafts: bool,
@@ -42,7 +42,7 @@ pub struct Engine<M: LanguageModel> {
     grammars: Grammars,
     settings: Settings,
     drafter: Drafter,
-    openings: Openings<M::State>,
+    prefixes: Prefixes<M::State>,
     queue: VecDeque<Queued>,
     running: Vec<Sequence<M::State>>,
     /// Finished attempts that a repair may continue from.
@@ -64,7 +64,7 @@ impl<M: LanguageModel> Engine<M> {
             settings: Settings { context: settings.context.min(model.context()), ..settings },
             model,
             prompter,
-            openings: Openings::new(settings.cache_tokens / 2),
+            prefixes: Prefixes::new(settings.cache_tokens / 2),
             queue: VecDeque::new(),
             running: Vec::new(),
             resumable: HashMap::new(),
@@ -90,7 +90,7 @@ impl<M: LanguageModel> Engine<M> {
         }
     }
 
-    /// Returns how many positions the prompt takes beyond its opening.
+    /// Returns how many positions the prompt takes beyond its prefix.
     fn tokenise(&mut self, queued: &mut Queued) -> Result<usize, Finish> {
         let (request, context) = (&queued.request, self.settings.context);
         let most_bytes = context.saturating_mul(self.prompter.longest_token());
@@ -99,9 +99,9 @@ impl<M: LanguageModel> Engine<M> {
                 "the instructions and examples alone overfill the context of {context}"
             )));
         }
-        let opening = self.openings.turn_to(request, &self.prompter).map_err(Finish::failed)?;
+        let prefix = self.prefixes.turn_to(request, &self.prompter).map_err(Finish::failed)?;
         let too_long = |length: String| {
-            let shared = opening.tokens.len();
+            let shared = prefix.tokens.len();
             Finish::TooLong(format!(
                 "the prompt has {length} tokens, {shared} of them for the schema and examples, but the context holds {context}"
             ))
@@ -112,19 +112,19 @@ impl<M: LanguageModel> Engine<M> {
         }
         if queued.prompt.is_none() {
             queued.prompt =
-                Some(self.prompter.encode_with(request.messages(), &opening.passages).map_err(Finish::failed)?);
+                Some(self.prompter.encode_with(request.messages(), &prefix.passages).map_err(Finish::failed)?);
         }
         match queued.prompt.as_ref().map_or(0, Vec::len) {
             length if length >= context => Err(too_long(length.to_string())),
             length if request.token_budget.is_some_and(|budget| length >= budget) => Err(Finish::OutOfTokens),
-            length => Ok(length.saturating_sub(opening.tokens.len())),
+            length => Ok(length.saturating_sub(prefix.tokens.len())),
         }
     }
 
-    /// A long opening does not squeeze them out, since only a batch makes attending to it cheap.
+    /// A long prefix does not squeeze them out, since only a batch makes attending to it cheap.
     fn room_for_sequences(&self) -> usize {
-        let opening = self.openings.latest().map_or(0, |opening| opening.tokens.len());
-        self.settings.cache_tokens.saturating_sub(opening).max(self.settings.cache_tokens / 3)
+        let prefix = self.prefixes.latest().map_or(0, |prefix| prefix.tokens.len());
+        self.settings.cache_tokens.saturating_sub(prefix).max(self.settings.cache_tokens / 3)
     }
 
     /// A sequence may always run alone, so that none waits for ever.
@@ -137,8 +137,8 @@ impl<M: LanguageModel> Engine<M> {
     }
 
     fn start(&mut self, Queued { request, since, prompt }: Queued) -> Result<Sequence<M::State>, Finish> {
-        let opening = self.openings.latest().expect("set when the prompt was tokenised");
-        let writer = request
+        let prefix = self.prefixes.latest().expect("set when the prompt was tokenised");
+        let grammar = request
             .constraint
             .as_ref()
             .map(|schema| self.grammars.start(schema))
@@ -146,7 +146,7 @@ impl<M: LanguageModel> Engine<M> {
             .map_err(Finish::failed)?;
         let past = match self.resumable.remove(&request.conversation) {
             Some(past) => past,
-            None => self.openings.past(&self.model).map_err(Finish::failed)?,
+            None => self.prefixes.past(&self.model).map_err(Finish::failed)?,
         };
         let prompt = prompt.expect("tokenised before it starts");
         Ok(Sequence::new(
@@ -154,8 +154,8 @@ impl<M: LanguageModel> Engine<M> {
             since.elapsed(),
             prompt,
             past,
-            opening.tokens.len(),
-            writer,
+            prefix.tokens.len(),
+            grammar,
             self.settings.context,
             &self.prompter,
         ))
@@ -168,8 +168,8 @@ impl<M: LanguageModel> Engine<M> {
         let active = if used > self.room_for_sequences() { 1 } else { self.running.len() };
         let mut order: Vec<_> =
             self.running.iter_mut().take(active).filter(|sequence| !sequence.is_finished()).collect();
-        order.sort_by_key(|sequence| sequence.is_reading());
-        let writing = order.iter().filter(|sequence| !sequence.is_reading()).count().max(1);
+        order.sort_by_key(|sequence| sequence.is_prefilling());
+        let writing = order.iter().filter(|sequence| !sequence.is_prefilling()).count().max(1);
         let mut rows_left = self.model.rows_per_pass();
         for sequence in order {
             rows_left = rows_left

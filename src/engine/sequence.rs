@@ -3,7 +3,7 @@
 use super::chooser::{Choice, Chooser, Chosen};
 use super::draft::{self, Drafter};
 use super::sampler::{self, Sampler};
-use crate::engine::grammar::Writer;
+use crate::engine::grammar::GrammarState;
 use crate::engine::tokenizer::Prompter;
 use crate::generate::{Finish, Likelihood, Reply, Request, Usage};
 use crate::model::lm::{Cache, Feed, Logits, Wanted};
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub struct Past<State> {
     pub tokens: Vec<u32>,
     pub cache: Cache<State>,
-    /// How many of them are not the shared opening's.
+    /// How many of them are not the shared prefix's.
     pub own_positions: usize,
 }
 
@@ -33,9 +33,9 @@ pub struct Sequence<State> {
     shared_length: usize,
     prompt_length: usize,
     max_length: usize,
-    writer: Option<Writer>,
+    grammar: Option<GrammarState>,
     chooser: Chooser,
-    /// Where the reply was before the latest venture.
+    /// Where the reply was before the latest optional value.
     bookmark: Option<Bookmark>,
     /// The next mask, if the guide had to narrow it because it forbade all the likeliest tokens.
     narrowed: Option<SimpleVob>,
@@ -50,7 +50,7 @@ pub struct Sequence<State> {
 struct Bookmark {
     tokens: usize,
     reply_bytes: usize,
-    writer: Option<Writer>,
+    grammar: Option<GrammarState>,
 }
 
 /// This pass's part of a sequence.
@@ -79,7 +79,7 @@ impl<State> Sequence<State> {
         prompt: Vec<u32>,
         past: Past<State>,
         shared_length: usize,
-        writer: Option<Writer>,
+        grammar: Option<GrammarState>,
         context: usize,
         prompter: &Prompter,
     ) -> Self {
@@ -98,7 +98,7 @@ impl<State> Sequence<State> {
                 .min(context)
                 .min(request.token_budget.unwrap_or(usize::MAX)),
             tokens: prompt,
-            writer,
+            grammar,
             chooser: Chooser::new(Sampler::new(request.temperature, request.seed), request.guide.take()),
             bookmark: None,
             narrowed: None,
@@ -121,11 +121,11 @@ impl<State> Sequence<State> {
         self.finish.is_some()
     }
 
-    pub fn is_reading(&self) -> bool {
+    pub fn is_prefilling(&self) -> bool {
         self.cache.length < self.prompt_length
     }
 
-    /// The positions beyond the opening, if the reply takes at least `reply_length`.
+    /// The positions beyond the prefix, if the reply takes at least `reply_length`.
     pub fn own_positions(&self, reply_length: usize) -> usize {
         self.tokens.len().max(self.prompt_length + reply_length).saturating_sub(self.shared_length)
     }
@@ -158,7 +158,7 @@ impl<State> Sequence<State> {
         }
         if let Some((drafter, sharers)) = drafter {
             let room = (rows - pending).min(self.max_length - self.tokens.len());
-            let draft = drafter.draft(&mut self.tokens, self.shared_length, self.writer.as_ref(), sharers, room);
+            let draft = drafter.draft(&mut self.tokens, self.shared_length, self.grammar.as_ref(), sharers, room);
             draft.choices.into_iter().for_each(|(length, mask)| self.plan.want(pending + length - 1, mask));
             self.plan.tokens.extend(draft.tokens);
         }
@@ -166,7 +166,7 @@ impl<State> Sequence<State> {
     }
 
     fn mask(&mut self) -> Result<Option<SimpleVob>> {
-        self.narrowed.take().map(Ok).or_else(|| self.writer.as_mut().map(Writer::mask)).transpose()
+        self.narrowed.take().map(Ok).or_else(|| self.grammar.as_mut().map(GrammarState::mask)).transpose()
     }
 
     pub fn feed(&mut self) -> Option<Feed<'_, State>> {
@@ -205,15 +205,15 @@ impl<State> Sequence<State> {
         let piece = |token| if prompter.is_stop(token) { b"\n" } else { prompter.bytes(token) };
         let (chosen, appended) = match self.chooser.choose(&shortlist, piece) {
             Choice::Write(chosen) => (chosen, true),
-            Choice::Venture(chosen) => {
+            Choice::Tentative(chosen) => {
                 self.bookmark = Some(Bookmark {
                     tokens: self.tokens.len(),
                     reply_bytes: self.reply.len(),
-                    writer: self.writer.clone(),
+                    grammar: self.grammar.clone(),
                 });
                 (chosen, true)
             }
-            Choice::Retreat(chosen) => {
+            Choice::Backtrack(chosen) => {
                 self.go_back();
                 (chosen, false)
             }
@@ -231,20 +231,21 @@ impl<State> Sequence<State> {
                 return Ok(None);
             }
         };
-        if let Some(writer) = self.writer.as_mut().filter(|_| !prompter.is_stop(chosen.token)) {
-            ensure!(writer.accept(chosen.token)?, "the grammar refused a token of its own mask");
+        if let Some(grammar) = self.grammar.as_mut().filter(|_| !prompter.is_stop(chosen.token)) {
+            ensure!(grammar.accept(chosen.token)?, "the grammar refused a token of its own mask");
         }
         self.write(Some(chosen), prompter);
         Ok(appended.then_some(chosen.token))
     }
 
     fn go_back(&mut self) {
-        let Bookmark { tokens, reply_bytes, writer } = self.bookmark.take().expect("a retreat follows a venture");
+        let Bookmark { tokens, reply_bytes, grammar } =
+            self.bookmark.take().expect("only a tentative token is taken back");
         self.tokens.truncate(tokens);
         self.cache.length = self.cache.length.min(tokens);
         self.reply.truncate(reply_bytes);
         self.likelihoods.truncate(self.likelihoods.partition_point(|chosen| chosen.bytes.start < reply_bytes));
-        self.writer = writer;
+        self.grammar = grammar;
     }
 
     /// Appends the chosen token and those that it forces.
@@ -256,7 +257,7 @@ impl<State> Sequence<State> {
             let bytes = self.reply.len()..self.reply.len() + prompter.bytes(token).len();
             self.likelihoods.push(Likelihood { bytes, log_probability });
         }
-        let forced = self.writer.as_mut().map(Writer::take_forced).unwrap_or_default();
+        let forced = self.grammar.as_mut().map(GrammarState::take_forced).unwrap_or_default();
         for token in chosen.map(|chosen| chosen.token).into_iter().chain(forced) {
             if self.tokens.len() >= self.max_length {
                 return self.end_at_limit();
@@ -270,7 +271,7 @@ impl<State> Sequence<State> {
         let news = &self.reply[std::mem::replace(&mut self.watched, settled)..settled];
         if let Some(halt) = self.request.watch.as_mut().and_then(|watch| watch(news)) {
             self.end(Finish::Halted(halt));
-        } else if self.writer.as_ref().is_some_and(Writer::is_finished) {
+        } else if self.grammar.as_ref().is_some_and(GrammarState::is_finished) {
             self.end(Finish::Stop);
         } else if self.tokens.len() >= self.max_length {
             self.end_at_limit();

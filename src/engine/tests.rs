@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
 
 #[derive(Default)]
-struct Record {
+struct Counts {
     passes: usize,
     rows: usize,
     most_feeds: usize,
@@ -18,7 +18,7 @@ struct Record {
 struct Stubborn {
     replies: Vec<String>,
     prompter: Prompter,
-    record: Arc<Mutex<Record>>,
+    counts: Arc<Mutex<Counts>>,
 }
 
 impl Stubborn {
@@ -49,9 +49,9 @@ impl LanguageModel for Stubborn {
     type State = Vec<u32>;
 
     fn forward(&self, feeds: &mut [Feed<Vec<u32>>]) -> Result<Vec<Logits>> {
-        let (mut logits, mut record) = (Vec::new(), self.record.lock().unwrap());
-        record.passes += 1;
-        record.most_feeds = record.most_feeds.max(feeds.len());
+        let (mut logits, mut counts) = (Vec::new(), self.counts.lock().unwrap());
+        counts.passes += 1;
+        counts.most_feeds = counts.most_feeds.max(feeds.len());
         for Feed { cache, tokens, outputs } in feeds {
             cache.state.truncate(cache.length);
             cache.state.extend(*tokens);
@@ -59,7 +59,7 @@ impl LanguageModel for Stubborn {
                 outputs.iter().map(|(index, wanted)| self.logits(&cache.state[..=cache.length + index], wanted)),
             );
             cache.length += tokens.len();
-            record.rows += tokens.len();
+            counts.rows += tokens.len();
         }
         Ok(logits)
     }
@@ -79,17 +79,17 @@ impl LanguageModel for Stubborn {
 
 const SETTINGS: Settings = Settings { batch: 8, cache_tokens: 100_000, context: usize::MAX, drafts: false };
 
-fn run(task: Task, texts: &[&str], replies: &[&str], settings: Settings) -> (Vec<Outcome>, Record) {
-    let (record, prompter) = (Arc::default(), || Prompter::new(tiny::text()).unwrap());
+fn run(task: Task, texts: &[&str], replies: &[&str], settings: Settings) -> (Vec<Outcome>, Counts) {
+    let (counts, prompter) = (Arc::default(), || Prompter::new(tiny::text()).unwrap());
     let model = Stubborn {
         replies: replies.iter().map(|&reply| reply.into()).collect(),
         prompter: prompter(),
-        record: Arc::clone(&record),
+        counts: Arc::clone(&counts),
     };
     let outcomes = Extractor::new(Engine::new(model, prompter(), settings).unwrap(), task)
         .extract_all(texts.iter().copied())
         .collect();
-    (outcomes, std::mem::take(&mut record.lock().unwrap()))
+    (outcomes, std::mem::take(&mut counts.lock().unwrap()))
 }
 
 fn task(fields: &str) -> Task {
@@ -121,30 +121,30 @@ fn the_mask_applies_to_greedy_and_to_sampled_tokens() {
 }
 
 #[test]
-fn the_opening_is_computed_once_and_forced_keys_take_no_pass() {
+fn the_prefix_is_computed_once_and_forced_keys_take_no_pass() {
     let reply = r#"{"a_very_long_field_name": 1, "another_very_long_field_name": 2}"#;
-    let (outcomes, record) =
+    let (outcomes, counts) =
         run(task("a_very_long_field_name int, another_very_long_field_name int"), &["1 and 2"; 8], &[reply], SETTINGS);
     let usage = outcomes[7].as_ref().unwrap().usage;
-    assert!(record.rows < usage.prompt_tokens + 8 * (usage.reply_tokens + 25), "{} rows", record.rows);
-    assert!(record.passes < 16, "{} passes for {} reply tokens", record.passes, usage.reply_tokens);
+    assert!(counts.rows < usage.prompt_tokens + 8 * (usage.reply_tokens + 25), "{} rows", counts.rows);
+    assert!(counts.passes < 16, "{} passes for {} reply tokens", counts.passes, usage.reply_tokens);
 }
 
 /// The rows that the model is fed for each task in turn.
 fn rows_of_each(tasks: &[&Task], settings: Settings) -> Vec<usize> {
-    let (record, prompter) = (Arc::<Mutex<Record>>::default(), || Prompter::new(tiny::text()).unwrap());
-    let model = Stubborn { replies: vec![r#"{"x": 1}"#.into()], prompter: prompter(), record: Arc::clone(&record) };
+    let (counts, prompter) = (Arc::<Mutex<Counts>>::default(), || Prompter::new(tiny::text()).unwrap());
+    let model = Stubborn { replies: vec![r#"{"x": 1}"#.into()], prompter: prompter(), counts: Arc::clone(&counts) };
     let mut runner = crate::extract::Runner::new(Engine::new(model, prompter(), settings).unwrap());
     let rows = |&task: &&Task| {
         let outcome = runner.run(Ok(task.clone()), ["1".to_owned()].into_iter()).next().unwrap();
         assert_eq!(outcome.unwrap().value, json!({"x": 1}));
-        std::mem::take(&mut record.lock().unwrap().rows)
+        std::mem::take(&mut counts.lock().unwrap().rows)
     };
     tasks.iter().map(rows).collect()
 }
 
 #[test]
-fn tasks_that_take_turns_keep_their_openings_while_there_is_room() {
+fn tasks_that_take_turns_keep_their_prefixes_while_there_is_room() {
     let (one, other) = (task("x int"), task("x number"));
     let rows = rows_of_each(&[&one, &other, &one, &other], SETTINGS);
     assert!(rows[0] > 80 && rows[1] > 80 && rows[2] < 40 && rows[3] < 40, "{rows:?}");
@@ -164,11 +164,11 @@ fn the_next_turn_of_a_chat_computes_only_what_is_new() {
 #[test]
 fn a_repair_continues_from_its_cache() {
     let text = format!("{} a@example.org", "Filler. ".repeat(100));
-    let (outcomes, record) =
+    let (outcomes, counts) =
         run(task("x email"), &[&text], &[r#"{"x": "none"}"#, r#"{"x": "a@example.org"}"#], SETTINGS);
     let found = outcomes[0].as_ref().unwrap();
     assert_eq!((found.attempts, &found.value), (2, &json!({"x": "a@example.org"})));
-    assert!(record.rows < found.usage.total() - 700, "{} rows for {:?}", record.rows, found.usage);
+    assert!(counts.rows < found.usage.total() - 700, "{} rows for {:?}", counts.rows, found.usage);
 }
 
 #[test]
@@ -184,10 +184,10 @@ fn drafts_save_passes_and_change_nothing() {
 #[test]
 fn documents_wait_when_the_cache_is_full() {
     let most_feeds = |cache_tokens| {
-        let (outcomes, record) =
+        let (outcomes, counts) =
             run(task("x"), &["some words"; 8], &[r#"{"x": "some words"}"#], Settings { cache_tokens, ..SETTINGS });
         assert!(outcomes.iter().all(Result::is_ok));
-        record.most_feeds
+        counts.most_feeds
     };
     assert_eq!([0, 480, 100_000].map(most_feeds), [1, 2, 8]);
 }
@@ -312,13 +312,13 @@ fn copied(nullable: bool) -> Value {
 #[test]
 fn a_copied_field_is_a_passage_or_is_declined() {
     let text = "Sent by HARBOUR ROPE WORKS (EAST) in 抹茶ラテ 🍵";
-    for (said, expected) in [("Harbour Rope Works, East", "HARBOUR ROPE WORKS (EAST"), ("茶ラテ 🍵", "茶ラテ 🍵")]
-    {
+    for (said, expected) in [
+        ("Harbour Rope Works (East)", "HARBOUR ROPE WORKS (EAST)"),
+        ("Harbour Rope Works, East", "HARBOUR ROPE WORKS (EAST"),
+        ("茶ラテ 🍵", "茶ラテ 🍵"),
+    ] {
         let found = one_field(copied(false), text, &[&format!("{said:?}")]).unwrap();
-        assert_eq!(
-            (found.value["x"].as_str().map(|text| text.trim_end_matches(')')), found.attempts),
-            (Some(expected), 1)
-        );
+        assert_eq!((found.value["x"].as_str(), found.attempts), (Some(expected), 1));
     }
     // The first letters are a passage's, so only going back can decline.
     for invented in [r#""Harpoon Traders""#, r#""Zebra""#] {

@@ -1,6 +1,7 @@
 //! E-mail and web addresses. One wrong letter makes another address, so they must be there whole.
 
-use super::document::{Document, Span};
+use super::normalise::{Folded, fold};
+use super::words::Span;
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -22,38 +23,36 @@ pub fn addresses_in(text: &str) -> impl Iterator<Item = &str> {
     PATTERN.find_iter(text).map(|found| found.as_str()).chain(emails_in(text))
 }
 
-impl Document {
-    /// The places that hold an address, with or without its scheme, `www.` and last slash.
-    pub fn address_places(&self, address: &str) -> Vec<Span> {
-        let core = ["https://", "http://", "mailto:", "tel:", "www."].iter().fold(address, |address, prefix| {
-            address
-                .split_at_checked(prefix.len())
-                .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
-                .map_or(address, |(_, rest)| rest)
+/// The places that hold an address, with or without its scheme, `www.` and last slash.
+pub(super) fn places(address: &str, text: &str, folded: &Folded) -> Vec<Span> {
+    let core = ["https://", "http://", "mailto:", "tel:", "www."].iter().fold(address, |address, prefix| {
+        address
+            .split_at_checked(prefix.len())
+            .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+            .map_or(address, |(_, rest)| rest)
+    });
+    let core = core.trim_end_matches('/');
+    // Case counts only after the host. A site's address may be taken from one of its pages.
+    let path = &core[core.find('/').unwrap_or(core.len())..];
+    let joiners_after = if path.is_empty() { "._-@" } else { "._-@/?#=&%+" };
+    let goes_on = |outwards: &mut dyn Iterator<Item = char>, joiners: &str| {
+        outwards.take(2).find(|&next| !joiners.contains(next)).is_some_and(|next| next.is_ascii_alphanumeric())
+    };
+    let whole = |mut span: Span| {
+        let www = span.start.saturating_sub("www.".len());
+        if text.get(www..span.start).is_some_and(|before| before.eq_ignore_ascii_case("www.")) {
+            span.start = www;
+        }
+        let (before, after) = (&text[..span.start], &text[span.end..]);
+        // A full stop and a capital start the next sentence.
+        let new_sentence = after.strip_prefix('.').is_some_and(|next| {
+            next.starts_with(char::is_uppercase) && !text[..span.end].ends_with(char::is_uppercase)
         });
-        let core = core.trim_end_matches('/');
-        // Case counts only after the host. A site's address may be taken from one of its pages.
-        let path = &core[core.find('/').unwrap_or(core.len())..];
-        let joiners_after = if path.is_empty() { "._-@" } else { "._-@/?#=&%+" };
-        let goes_on = |outwards: &mut dyn Iterator<Item = char>, joiners: &str| {
-            outwards.take(2).find(|&next| !joiners.contains(next)).is_some_and(|next| next.is_ascii_alphanumeric())
-        };
-        let whole = |mut span: Span| {
-            let www = span.start.saturating_sub("www.".len());
-            if self.text.get(www..span.start).is_some_and(|before| before.eq_ignore_ascii_case("www.")) {
-                span.start = www;
-            }
-            let (before, after) = (&self.text[..span.start], &self.text[span.end..]);
-            // A full stop and a capital start the next sentence.
-            let new_sentence = after.strip_prefix('.').is_some_and(|next| {
-                next.starts_with(char::is_uppercase) && !self.text[..span.end].ends_with(char::is_uppercase)
-            });
-            let clipped = goes_on(&mut before.chars().rev(), "._+-@'%")
-                || (goes_on(&mut after.chars(), joiners_after) && !new_sentence);
-            // An address may wrap, but holds no space.
-            let found = self.text[span.clone()].replace(['\r', '\n'], "");
-            (!clipped && found.ends_with(path) && !found.contains(char::is_whitespace)).then_some(span)
-        };
-        self.fragments(core).into_iter().filter_map(whole).collect()
-    }
+        let clipped = goes_on(&mut before.chars().rev(), "._+-@'%")
+            || (goes_on(&mut after.chars(), joiners_after) && !new_sentence);
+        // An address may wrap, but holds no space.
+        let found = text[span.clone()].replace(['\r', '\n'], "");
+        (!clipped && found.ends_with(path) && !found.contains(char::is_whitespace)).then_some(span)
+    };
+    folded.find(&core.chars().flat_map(fold).collect::<String>(), text).filter_map(whole).collect()
 }

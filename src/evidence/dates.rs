@@ -1,9 +1,8 @@
-//! The dates that a text mentions, and which others may follow from them.
+//! The dates that a text mentions, and the order in which it writes day and month.
 
-use super::document::{Document, Span, words};
-use chrono::{Datelike, Months, NaiveDate};
+use super::words::{Span, words};
+use chrono::{Datelike, NaiveDate};
 use regex::Regex;
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
 /// In English, German, French, Spanish, Italian, Portuguese and Dutch. Any start of three letters counts.
@@ -23,10 +22,8 @@ const MONTHS: [&str; 12] = [
 ];
 const FILLERS: &str = "st nd rd th er of day the de del 年 月 日 년 월 일";
 /// The widest gap within a date, as in "3rd day of May".
-const MAX_GAP_BYTES: usize = 12;
+pub(super) const MAX_GAP_BYTES: usize = 12;
 const MAX_DATE_BYTES: usize = 60;
-/// How far a word such as "next Friday" can lead from a stated date.
-const NEARBY_DAYS: i64 = 92;
 
 /// How a date in figures, such as 03/04/26, is to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -40,21 +37,21 @@ pub enum DateOrder {
 }
 
 /// What is wrong with reading a date in figures as one did.
-pub enum Doubt {
+pub enum OrderProblem {
     /// The document's order gives this other date.
     Misread(NaiveDate),
     /// Nothing settles the order, and this other date is as likely.
     Ambiguous(NaiveDate),
 }
 
-/// One reading of a mention, which may lack parts.
+/// One way to read a date in the text. It may lack a year, a month or a day.
 #[derive(Clone)]
-struct Mention {
-    span: Span,
+pub(super) struct Mention {
+    pub span: Span,
     /// With its number of digits.
-    year: Option<(u32, usize)>,
-    month: Option<u32>,
-    day: Option<u32>,
+    pub year: Option<(u32, usize)>,
+    pub month: Option<u32>,
+    pub day: Option<u32>,
     /// The order that this reading assumes.
     order: Option<DateOrder>,
 }
@@ -68,16 +65,16 @@ enum Part {
 }
 
 pub struct Dates {
-    mentions: Vec<Mention>,
+    pub(super) mentions: Vec<Mention>,
 }
 
 impl Mention {
-    fn has_year(&self, year: i32) -> bool {
+    pub fn has_year(&self, year: i32) -> bool {
         self.year.is_some_and(|(stated, digits)| stated as i32 == if digits == 2 { year % 100 } else { year })
             && (1900..2100).contains(&year) | self.year.is_some_and(|(_, digits)| digits == 4)
     }
 
-    fn date(&self) -> Option<NaiveDate> {
+    pub fn date(&self) -> Option<NaiveDate> {
         // As POSIX reads a year of two digits.
         let century = |(year, digits)| {
             year + if digits == 4 {
@@ -222,7 +219,7 @@ impl Dates {
     }
 
     /// The mentions that may touch a span.
-    fn near(&self, span: &Span) -> impl Iterator<Item = &Mention> + Clone {
+    pub(super) fn near(&self, span: &Span) -> impl Iterator<Item = &Mention> + Clone {
         let first =
             self.mentions.partition_point(|mention| mention.span.start < span.start.saturating_sub(MAX_DATE_BYTES));
         self.mentions[first..].iter().take_while(|mention| mention.span.start < span.end)
@@ -285,92 +282,18 @@ impl Dates {
     }
 
     /// `None` unless the text states this date only under some order, and that order is wrong or unsettled.
-    pub fn doubt(&self, date: NaiveDate, settled: Option<DateOrder>) -> Option<(Doubt, Span)> {
-        let doubt_at = |read: &Mention| {
+    pub fn order_problem(&self, date: NaiveDate, settled: Option<DateOrder>) -> Option<(OrderProblem, Span)> {
+        let problem_at = |read: &Mention| {
             let others = self.near(&read.span).filter(|other| other.span == read.span && !other.is(date));
             let mut rivals = others.filter_map(|other| Some((other.order?, other.date()?)));
-            let doubt = match settled {
-                Some(_) => Doubt::Misread(rivals.find(|&(order, _)| Some(order) == settled)?.1),
-                None => Doubt::Ambiguous(rivals.find(|&(order, _)| order != DateOrder::YearFirst)?.1),
+            let problem = match settled {
+                Some(_) => OrderProblem::Misread(rivals.find(|&(order, _)| Some(order) == settled)?.1),
+                None => OrderProblem::Ambiguous(rivals.find(|&(order, _)| order != DateOrder::YearFirst)?.1),
             };
-            read.order.map(|_| (doubt, read.span.clone()))
+            read.order.map(|_| (problem, read.span.clone()))
         };
-        let doubts: Option<Vec<_>> = self.mentions.iter().filter(|mention| mention.is(date)).map(doubt_at).collect();
-        doubts?.into_iter().next()
+        let problems: Option<Vec<_>> =
+            self.mentions.iter().filter(|mention| mention.is(date)).map(problem_at).collect();
+        problems?.into_iter().next()
     }
-
-    /// Whether a date that the document does not state could be worked out from what it does.
-    pub fn may_follow(&self, date: NaiveDate, document: &Document) -> bool {
-        let states = |number: i64| !document.places(&number.into()).is_empty();
-        let years: Vec<_> = self.mentions.iter().filter_map(|mention| mention.date()).map(|date| date.year()).collect();
-        let plausible_year = states(date.year().into())
-            || years.iter().any(|year| year.abs_diff(date.year()) <= 1)
-            || (years.is_empty() && (1990..2100).contains(&date.year()));
-        let at_an_end = date.day() == 1 || date.succ_opt().is_some_and(|next| next.day() == 1);
-        let mut days = document.places(&date.day().into());
-        days.sort_by_key(|place| place.start);
-        let completes = |mention: &Mention| {
-            let (year, month, day) =
-                (mention.has_year(date.year()), mention.month == Some(date.month()), mention.day == Some(date.day()));
-            let in_a_range = || {
-                let first = days.partition_point(|place| place.start + 2 * MAX_GAP_BYTES < mention.span.start);
-                days.get(first).is_some_and(|place| place.start <= mention.span.start + 2 * MAX_GAP_BYTES)
-            };
-            match (mention.year, mention.month) {
-                (None, _) => month && plausible_year && (day || in_a_range()),
-                (_, None) => year && day,
-                _ => year && month && ((at_an_end && mention.day.is_none()) || in_a_range()),
-            }
-        };
-        let anchor = |mention: &Mention| {
-            let yearless = || {
-                NaiveDate::from_ymd_opt(date.year(), mention.month?, mention.day?)
-                    .filter(|_| mention.year.is_none() && plausible_year)
-            };
-            mention.date().or_else(yearless)
-        };
-        let ends_a_year = matches!((date.month(), date.day()), (1, 1) | (12, 31)) && states(date.year().into());
-        let (anchors, units): (HashSet<_>, _) =
-            (self.mentions.iter().filter_map(anchor).collect(), units_named(&document.text));
-        ends_a_year
-            || self.mentions.iter().any(completes)
-            || anchors.into_iter().any(|anchor| self.is_a_period_apart([anchor, date], units, document))
-    }
-
-    /// Whether the document names the time between two dates, as "net 30", "two years" or "next Friday" do.
-    fn is_a_period_apart(&self, [anchor, date]: [NaiveDate; 2], units: [bool; 4], document: &Document) -> bool {
-        let [weeks, months, years, relative] = units;
-        let in_a_date = |place: &Span| self.near(place).any(|mention| mention.span.contains(&place.start));
-        let states = |count: i64| document.places(&count.into()).iter().any(|place| !in_a_date(place));
-        // "A month" needs no figure.
-        let counted = |count: i64| count == 1 || states(count);
-        let (first, last) = (anchor.min(date), anchor.max(date));
-        let days = (last - first).num_days();
-        // A term often ends on the day before its anniversary.
-        let is_whole = |count: &i64| {
-            first
-                .checked_add_months(Months::new(*count as u32))
-                .is_some_and(|end| (0..=1).contains(&(end - last).num_days()))
-        };
-        let whole_months = [days / 31, days * 4 / 121, days * 4 / 121 + 1].into_iter().find(is_whole);
-        states(days)
-            || (weeks && days % 7 == 0 && counted(days / 7))
-            || whole_months
-                .is_some_and(|count| (months && counted(count)) || (years && count % 12 == 0 && counted(count / 12)))
-            || (relative && days <= NEARBY_DAYS)
-    }
-}
-
-/// Whether a text speaks of weeks, of months, of years, and of days near another.
-fn units_named(text: &str) -> [bool; 4] {
-    static UNITS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-        [
-                r"week|woche|semaine|semana",
-                r"month|monat|mois\b|mes(es|i)?\b|quarter",
-                r"year|annual|anniversary|jahr|ans?née|años?\b",
-                r"tomorrow|yesterday|next\b|fortnight|end of|eom\b|(business|working) day|(mon|tues|wednes|thurs|fri|satur|sun)day",
-            ]
-            .map(|unit| Regex::new(&format!(r"(?i)\b({unit})")).unwrap())
-    });
-    UNITS.each_ref().map(|unit| unit.is_match(text))
 }

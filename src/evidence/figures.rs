@@ -1,6 +1,6 @@
 //! The numbers that a text states. Where a spelling has two readings, as 1.234 has, both count.
 
-use super::document::{Span, words};
+use super::words::{Span, words};
 use bigdecimal::BigDecimal;
 
 const UNITS: &str = "zero one two three four five six seven eight nine ten \

@@ -1,11 +1,14 @@
 //! Finds the passage that a half-written JSON string is quoting.
 //!
-//! Case, spacing and punctuation do not count while the model writes. It has its own habits there,
-//! and one refused comma leads it to another passage. The value is then spelt as the document has it.
+//! Case, spacing and punctuation do not count while the model writes. A model often respells those, and
+//! refusing one comma would send it to another passage. The finished value is spelt as the document has it.
 
-use super::document::{Document, Folded, Span, fold, joined, words};
+use super::codes::joins_a_code;
+use super::indexed::IndexedText;
+use super::normalise::{fold, is_mark, with_single_spaces, without_marks};
+use super::words::{Span, joined, words};
 
-/// More marks than this in a row are a loop, unless the document has as many.
+/// A string that ends in twice this many marks, and twice the longest run in the document, is looping.
 const FREE_MARKS: usize = 3;
 
 /// A place that a string may be quoting, from its first letter or digit to its last.
@@ -21,19 +24,6 @@ pub struct Edge {
     pub of_date: bool,
     /// As within 15/01/2018 or HB-2071.
     pub inside_code: bool,
-}
-
-pub(super) struct Quotable {
-    letters: Folded,
-    most_marks: usize,
-}
-
-fn is_mark(character: char) -> bool {
-    character.is_control() || fold(character).all(|plain| r#".,:;!?-_/\'"()"#.contains(plain))
-}
-
-fn letters(text: &str) -> impl Iterator<Item = char> {
-    text.chars().filter(|&character| !is_mark(character)).flat_map(fold)
 }
 
 /// Between digits a mark can change a figure: 1.5 is not 15, though 1,234 is 1234.
@@ -57,21 +47,7 @@ fn has_the_same_decimals(one: &str, other: &str) -> bool {
     are_kept(&one, &other) && are_kept(&other, &one)
 }
 
-fn with_single_spaces(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-impl Quotable {
-    pub fn new(text: &str) -> Self {
-        let runs = text.split(|character| !is_mark(character)).map(|marks| marks.chars().count());
-        Self {
-            letters: Folded::new(text, |character| !is_mark(character)),
-            most_marks: runs.fold(FREE_MARKS, usize::max),
-        }
-    }
-}
-
-impl Document {
+impl IndexedText {
     /// The passages that begin with what follows a string's opening mark, or if it is `closed`, that
     /// are just that. A passage is cut only between words. `None` if no letter is written yet.
     pub fn passages(&self, written: &[u8], closed: bool) -> Option<Vec<Passage>> {
@@ -81,7 +57,10 @@ impl Document {
         // Typographic marks all begin with these bytes.
         let may_be_a_mark = "‘".as_bytes().starts_with(unfinished) && unfinished.len() < 3;
         let trailing_marks = unescaped.chars().rev().take_while(|&character| is_mark(character)).count();
-        if trailing_marks > 2 * self.quotable().most_marks || unescaped.contains(r"\u") || unfinished.len() > 3 {
+        if trailing_marks > 2 * self.quotable().most_marks.max(FREE_MARKS)
+            || unescaped.contains(r"\u")
+            || unfinished.len() > 3
+        {
             return Some(Vec::new());
         }
         let mut passages = self.find_passages(&unescaped, closed || trailing_marks > 0)?;
@@ -93,7 +72,10 @@ impl Document {
     }
 
     fn find_passages(&self, text: &str, ends_a_word: bool) -> Option<Vec<Passage>> {
-        let wanted = Some(letters(text).collect::<String>()).filter(|wanted| !wanted.is_empty())?;
+        let wanted = without_marks(text);
+        if wanted.is_empty() {
+            return None;
+        }
         let passage = |span: Span| {
             let (before, after) = (self.text[..span.start].chars().rev(), self.text[span.end..].chars());
             let dated = self.dates().spans_around(&span);
@@ -127,12 +109,12 @@ impl Document {
         let spellings: Vec<_> =
             self.find_passages(text, true)?.iter().map(|passage| self.spell(passage, text)).collect();
         let plain = with_single_spaces(text);
-        let likeness = |spelling: &String| spelling.chars().zip(plain.chars()).filter(|(a, b)| a == b).count();
+        let agreement = |spelling: &String| spelling.chars().zip(plain.chars()).filter(|(a, b)| a == b).count();
         // A text that is verbatim keeps its line breaks.
         if spellings.contains(&plain) {
             Some(text.trim().to_owned())
         } else {
-            spellings.into_iter().rev().max_by_key(likeness)
+            spellings.into_iter().rev().max_by_key(agreement)
         }
     }
 
@@ -159,13 +141,11 @@ impl Document {
     }
 }
 
-/// `None` inside a word.
+/// Describes the end of a passage whose last character is `inner`. `None` if that is inside a word.
 fn edge(inner: char, outwards: impl Iterator<Item = char> + Clone, of_date: bool) -> Option<Edge> {
     let gap: String = outwards.clone().take_while(|&character| is_mark(character)).collect();
     let beyond = outwards.clone().find(|&character| !is_mark(character));
-    let between_digits = inner.is_ascii_digit() && beyond.is_some_and(|beyond| beyond.is_ascii_digit());
-    let inside_code =
-        beyond.is_some() && (["-", "/", "_"].contains(&&*gap) || (between_digits && [".", ",", ":"].contains(&&*gap)));
+    let inside_code = beyond.is_some_and(|beyond| joins_a_code(inner, &gap, beyond));
     let in_word = gap.is_empty() && beyond.is_some_and(|beyond| joined(inner, beyond));
     (!in_word).then(|| Edge { of_line: beyond.is_none() || gap.contains(['\n', '\r']), of_date, inside_code })
 }

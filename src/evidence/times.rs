@@ -1,15 +1,15 @@
 //! The times of day that a text mentions.
 
-use super::Span;
+use super::words::Span;
 use regex::Regex;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 /// Hours, minutes and seconds.
-pub type Clock = [u32; 3];
+pub type TimeOfDay = [u32; 3];
 
 /// The time of day in an ISO time or date-time.
-pub fn clock_of(value: &str) -> Option<Clock> {
+pub fn time_of_day(value: &str) -> Option<TimeOfDay> {
     static ISO: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)^(?:\d{4}-\d\d-\d\dT)?(\d\d):(\d\d):(\d\d)(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?$").unwrap()
     });
@@ -17,7 +17,7 @@ pub fn clock_of(value: &str) -> Option<Clock> {
 }
 
 /// Each time with its places. One without "am" or "pm" may lie in either half of the day.
-pub fn scan(text: &str) -> HashMap<Clock, Vec<Span>> {
+pub fn scan(text: &str) -> HashMap<TimeOfDay, Vec<Span>> {
     static TIME: LazyLock<Regex> = LazyLock::new(|| {
         let figures = r"([0-9]+)(?:[:.h]([0-9]{2})(?::([0-9]{2}))?)?";
         Regex::new(&format!(r"(?i){figures}(?:\s?([ap])(?:\.m\.|m\b)|\s?(h|hrs|uhr|o.clock)\b)?|\b(noon|midday)\b"))
@@ -34,8 +34,8 @@ pub fn scan(text: &str) -> HashMap<Clock, Vec<Span>> {
             (Some(hour), None) => vec![hour],
         };
         for hour in hours {
-            let clock = [hour, number(2).unwrap_or(0), number(3).unwrap_or(0)];
-            times.entry(clock).or_default().push(found.get_match().range());
+            let time = [hour, number(2).unwrap_or(0), number(3).unwrap_or(0)];
+            times.entry(time).or_default().push(found.get_match().range());
         }
     }
     times

@@ -1,99 +1,30 @@
 //! From documents to valid values or typed failures.
+//!
+//! The files here are the loop. They use `long/`, which uses `check/`, which uses `guide/`.
 
-mod confidence;
-mod cursor;
-mod faithful;
-mod form;
-mod ground;
+mod attempts;
+mod check;
+mod document_run;
+mod example;
+mod extractor;
 mod guide;
-mod habits;
-mod job;
-mod likeness;
-mod merge;
+mod long;
+mod options;
 mod outcome;
-mod pieces;
 mod prompt;
-mod reading;
+mod reply_spec;
 mod runner;
-mod second_look;
-mod sources;
 mod task;
 mod typed;
-mod watch;
 
+pub use example::Example;
+pub use extractor::Extractor;
+pub use options::{Options, TaskError};
 pub use outcome::{Extraction, Failure, Outcome, Reason, RejectedReply};
 #[cfg(feature = "model")]
 pub(crate) use prompt::solved_turns;
 pub use runner::Clock;
+#[cfg(feature = "model")]
 pub(crate) use runner::Runner;
-pub use task::{Example, Options, Task, TaskError};
+pub use task::Task;
 pub use typed::Typed;
-
-use crate::Generator;
-
-/// Runs documents on a [`Generator`]: those of one [`Task`] if made by [`Extractor::new`], and
-/// into any Rust type if made by [`Extractor::typed`].
-pub struct Extractor<Tasks = Task> {
-    tasks: Tasks,
-    pub(crate) runner: Runner,
-}
-
-impl<Tasks> Extractor<Tasks> {
-    pub fn with_clock(mut self, clock: impl Clock + 'static) -> Self {
-        self.runner.clock = Box::new(clock);
-        self
-    }
-
-    /// Sends each last attempt to a stronger model, which is loaded when first needed.
-    pub fn with_escalation<G: Generator + 'static>(
-        mut self,
-        load: impl FnOnce() -> Result<G, String> + Send + 'static,
-    ) -> Self {
-        self.runner.load_stronger = Some(Box::new(|| Ok(Box::new(load()?))));
-        self
-    }
-}
-
-impl Extractor {
-    pub fn new(generator: impl Generator + 'static, task: Task) -> Self {
-        Self { tasks: task, runner: Runner::new(generator) }
-    }
-
-    /// Turns one document into a valid value or a typed failure.
-    pub fn extract(&mut self, text: &str) -> Outcome {
-        self.extract_all([text]).next().expect("every document has an outcome")
-    }
-
-    /// Runs documents as a batch, reading them as there is room, and yields their outcomes in order.
-    pub fn extract_all<T: Into<String>>(
-        &mut self,
-        texts: impl IntoIterator<Item = T>,
-    ) -> impl Iterator<Item = Outcome> {
-        self.runner.run(Ok(self.tasks.clone()), texts.into_iter().map(Into::into))
-    }
-
-    /// Whether another document would be started at once. With [`Self::push`] and [`Self::poll`],
-    /// this runs a batch whose documents arrive over time.
-    pub fn has_room(&self) -> bool {
-        self.runner.has_room()
-    }
-
-    /// Adds a document or, to keep its place in the order, the reason why it could not be read.
-    pub fn push(&mut self, text: Result<String, String>) {
-        self.runner.start(text.map(|text| (text, &self.tasks)));
-    }
-
-    /// Does a step of work, and returns the next outcome in order if it is ready.
-    pub fn poll(&mut self) -> Option<Outcome> {
-        self.runner.poll()
-    }
-
-    /// As [`Self::poll`], but no outcome waits for another. Each comes with its document's number:
-    /// how many this extractor was given before it.
-    pub fn poll_unordered(&mut self) -> Option<(u64, Outcome)> {
-        if self.runner.outcomes.is_empty() {
-            self.runner.step();
-        }
-        self.runner.outcomes.pop_first()
-    }
-}

@@ -1,23 +1,13 @@
 //! What a document comes to.
 
-use crate::evidence::Span;
-use crate::{Fault, Kind, Path, Rejection, Usage};
-use serde::Serialize;
+use crate::generate::Usage;
+use crate::schema::fault::{Kind, Rejection};
+use crate::warning::Doubts;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
 pub type Outcome<T = Value> = Result<Extraction<T>, Failure>;
-
-/// What one text gave. If the text is a piece of a document, the value is not yet valid.
-#[derive(Default)]
-pub(super) struct Answer {
-    pub value: Value,
-    pub evidence: Vec<(Path, Span)>,
-    /// Where a piece names the option that an enum took.
-    pub named: Vec<(Path, Span)>,
-    pub confidence: Vec<(Path, f32)>,
-    pub notes: Vec<Fault>,
-}
 
 /// A value that passed the whole schema and every rule.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,12 +25,14 @@ pub struct Extraction<T = Value> {
     pub confidence: BTreeMap<String, f64>,
     /// Values with no evidence or in doubt, and what grounding and repairs changed.
     pub warnings: Vec<String>,
+    /// The kinds of those warnings, for programs.
+    pub doubts: Doubts,
     pub usage: Usage,
     #[serde(skip)]
     pub rejected: Vec<RejectedReply>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
@@ -61,7 +53,6 @@ pub struct Failure {
     pub kind: Option<Kind>,
     pub attempts: usize,
     pub detail: String,
-
     #[serde(skip)]
     pub usage: Usage,
     #[serde(skip)]
@@ -79,8 +70,8 @@ pub struct RejectedReply {
 
 impl<T> Extraction<T> {
     pub(super) fn with_value<U>(self, value: U) -> Extraction<U> {
-        let Self { tool, attempts, sources, confidence, warnings, usage, rejected, .. } = self;
-        Extraction { tool, value, attempts, sources, confidence, warnings, usage, rejected }
+        let Self { tool, attempts, sources, confidence, warnings, doubts, usage, rejected, .. } = self;
+        Extraction { tool, value, attempts, sources, confidence, warnings, doubts, usage, rejected }
     }
 }
 

@@ -1,18 +1,25 @@
 //! The words that the model reads.
 
-use super::Example;
-use super::form::Extent;
+use super::example::Example;
 use crate::generate::{Message, Role};
 use crate::json::inline;
+use crate::schema::fault::Rejection;
 use crate::schema::shape::{RecordShape, ShapeId, Shapes, TextShape, Variant};
-use crate::{Rejection, Schema, SchemaError};
+use crate::schema::{Schema, SchemaError};
 use std::collections::HashSet;
 use std::fmt::Write;
 
 /// The most that a repair's turn adds to a prompt, with room for the chat template's own tokens.
 pub const MAX_REPAIR_BYTES: usize = MAX_ERROR_BYTES + 256;
 const MAX_ERROR_BYTES: usize = 4000;
-const MAX_OUTLINE_DEPTH: usize = 32;
+const MAX_LIST_DEPTH: usize = 32;
+
+/// How much of its document a text is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Whole,
+    Piece,
+}
 
 pub fn instructions(schema: &Schema, masked: bool, extent: Extent) -> Result<String, SchemaError> {
     let note = match extent {
@@ -25,22 +32,22 @@ pub fn instructions(schema: &Schema, masked: bool, extent: Extent) -> Result<Str
         [] => "extracts a record from",
         _ => "picks the one tool that suits",
     };
-    Ok(format!("You are a function that {role} the user's text. {}{note}", reply_form(schema, masked)?))
+    Ok(format!("You are a function that {role} the user's text. {}{note}", describe_reply(schema, masked)?))
 }
 
 /// For a request that is no document, and whose client has said who the model is.
 pub fn chat_instructions(schema: &Schema) -> Result<String, SchemaError> {
     let choice = if schema.tool_list().len() > 1 { "Pick the one tool that suits the user's message. " } else { "" };
-    Ok(choice.to_owned() + &reply_form(schema, true)?)
+    Ok(choice.to_owned() + &describe_reply(schema, true)?)
 }
 
-fn reply_form(schema: &Schema, masked: bool) -> Result<String, SchemaError> {
+fn describe_reply(schema: &Schema, masked: bool) -> Result<String, SchemaError> {
     if schema.tool_list().is_empty() {
-        return Ok(format!("Return only JSON.\n\n{}", outline(&*schema.shapes()?, masked, "")));
+        return Ok(format!("Return only JSON.\n\n{}", field_list(&*schema.shapes()?, masked, "")));
     }
     let mut text = String::from(r#"Return only JSON: {"name": the tool, "arguments": its fields}."#);
     for (name, tool) in schema.tool_list() {
-        text += &format!("\n\n{}", outline(&*tool.shapes()?, masked, &format!("Tool {}: ", inline(name))));
+        text += &format!("\n\n{}", field_list(&*tool.shapes()?, masked, &format!("Tool {}: ", inline(name))));
     }
     Ok(text)
 }
@@ -65,19 +72,19 @@ pub fn repair(rejection: &Rejection) -> Message {
 }
 
 /// The schema as a list of fields, which is far shorter than its JSON.
-fn outline(shapes: &Shapes, masked: bool, heading: &str) -> String {
-    let mut outline = Outline { shapes, masked, text: heading.to_owned(), listed: HashSet::new() };
+fn field_list(shapes: &Shapes, masked: bool, heading: &str) -> String {
+    let mut list = FieldList { shapes, masked, text: heading.to_owned(), listed: HashSet::new() };
     let root = &shapes[shapes.root];
-    outline.text.extend(root.description.iter().map(|description| format!("{description}\n")));
+    list.text.extend(root.description.iter().map(|description| format!("{description}\n")));
     match &root.variants[..] {
-        [Variant::Record(record)] if record.entries.is_none() => outline.text += "Fields:",
-        _ => outline.text += &format!("The value is: {}", outline.kind(shapes.root, 0)),
+        [Variant::Record(record)] if record.entries.is_none() => list.text += "Fields:",
+        _ => list.text += &format!("The value is: {}", list.kind(shapes.root, 0)),
     }
-    outline.list_fields(shapes.root, 0);
-    outline.text
+    list.list_fields(shapes.root, 0);
+    list.text
 }
 
-struct Outline<'a> {
+struct FieldList<'a> {
     shapes: &'a Shapes,
     masked: bool,
     text: String,
@@ -85,7 +92,7 @@ struct Outline<'a> {
     listed: HashSet<*const RecordShape>,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> FieldList<'a> {
     fn variants(&self, shape: ShapeId) -> &'a [Variant] {
         let shape = &self.shapes[shape];
         if shape.free { &[] } else { &shape.variants }
@@ -121,6 +128,9 @@ impl<'a> Outline<'a> {
 
     /// Lists the fields of every record in a shape, and in its items.
     fn list_fields(&mut self, shape: ShapeId, depth: usize) {
+        if depth >= MAX_LIST_DEPTH {
+            return;
+        }
         let mut records = Vec::new();
         let mut pending = indexmap::IndexSet::from([shape]);
         let mut done = 0;
@@ -138,7 +148,7 @@ impl<'a> Outline<'a> {
             done += 1;
         }
         let indent = "  ".repeat(depth);
-        for (index, &record) in records.iter().enumerate().filter(|_| depth < MAX_OUTLINE_DEPTH) {
+        for (index, &record) in records.iter().enumerate() {
             if records.len() > 1 {
                 let _ = write!(self.text, "\n{indent}{}:", if index == 0 { "either" } else { "or" });
             }

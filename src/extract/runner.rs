@@ -1,9 +1,10 @@
 //! The loop: it hands each document's requests to a generator, and the replies back, until the
 //! document has a valid value or a typed failure.
 
-use super::job::Job;
-use super::reading::{Models, Reading};
-use super::{Failure, Outcome, Reason, Task};
+use super::attempts::{Attempts, Models};
+use super::document_run::DocumentRun;
+use super::outcome::{Failure, Outcome, Reason};
+use super::task::Task;
 use crate::generate::{Finish, Generator, Reply, Request};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -36,7 +37,7 @@ pub struct Runner {
     pub(super) load_stronger: Option<Box<dyn FnOnce() -> Loaded + Send>>,
     stronger: Option<Loaded>,
     pub(super) clock: Box<dyn Clock>,
-    jobs: BTreeMap<u64, Job>,
+    documents: BTreeMap<u64, DocumentRun>,
     /// The number of each open bare request, by its conversation.
     asked: BTreeMap<u64, u64>,
     pub outcomes: BTreeMap<u64, Outcome>,
@@ -53,7 +54,7 @@ impl Runner {
             load_stronger: None,
             stronger: None,
             clock: Box::new(Instant::now()),
-            jobs: BTreeMap::new(),
+            documents: BTreeMap::new(),
             asked: BTreeMap::new(),
             outcomes: BTreeMap::new(),
             replies: Vec::new(),
@@ -67,16 +68,16 @@ impl Runner {
     }
 
     pub fn has_room(&self) -> bool {
-        let unread: usize = self.jobs.values().map(Job::unread).sum();
-        self.open_readings().count() + unread + self.asked.len() < self.capacity()
-            && self.jobs.len() + self.outcomes.len() < self.capacity().saturating_mul(REORDER_WINDOW)
+        let unread: usize = self.documents.values().map(DocumentRun::unread).sum();
+        self.open_attempts().count() + unread + self.asked.len() < self.capacity()
+            && self.documents.len() + self.outcomes.len() < self.capacity().saturating_mul(REORDER_WINDOW)
     }
 
     /// Adds a document, or the reason why there is none. Returns its number.
     pub fn start(&mut self, document: Result<(String, &Task), String>) -> u64 {
         let number = self.next_number();
-        match document.and_then(|(text, task)| Job::new(text, task, self.clock.now())) {
-            Ok(job) => drop(self.jobs.insert(number, job)),
+        match document.and_then(|(text, task)| DocumentRun::new(text, task, self.clock.now())) {
+            Ok(document) => drop(self.documents.insert(number, document)),
             Err(cause) => drop(self.outcomes.insert(number, Err(Failure::new(Reason::BadInput, cause)))),
         }
         number
@@ -99,7 +100,7 @@ impl Runner {
     /// The earliest outcome, unless a document before it is unfinished.
     fn next_in_order(&mut self) -> Option<Outcome> {
         let first = self.outcomes.first_entry()?;
-        self.jobs.keys().next().is_none_or(|unfinished| unfinished > first.key()).then(|| first.remove())
+        self.documents.keys().next().is_none_or(|unfinished| unfinished > first.key()).then(|| first.remove())
     }
 
     /// Does a step of work, unless the next outcome is there already.
@@ -116,7 +117,7 @@ impl Runner {
         task: Result<Task, String>,
         texts: impl Iterator<Item = String>,
     ) -> impl Iterator<Item = Outcome> {
-        Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|number| self.cancel(number));
+        Vec::from_iter(self.documents.keys().copied()).into_iter().for_each(|number| self.cancel(number));
         self.outcomes.clear();
         let mut texts = texts.fuse();
         std::iter::from_fn(move || {
@@ -127,27 +128,27 @@ impl Runner {
                     self.start(task.as_ref().map(|task| (text, task)).map_err(Clone::clone));
                 }
                 let outcome = self.poll();
-                if outcome.is_some() || self.jobs.is_empty() {
+                if outcome.is_some() || self.documents.is_empty() {
                     return outcome;
                 }
             }
         })
     }
 
-    fn open_readings(&self) -> impl Iterator<Item = &Reading> {
-        self.jobs.values().flat_map(|job| &job.readings).filter(|reading| reading.ending.is_none())
+    fn open_attempts(&self) -> impl Iterator<Item = &Attempts> {
+        self.documents.values().flat_map(|document| &document.begun).filter(|attempts| attempts.ending.is_none())
     }
 
     pub fn step(&mut self) {
-        let mut room = self.capacity().saturating_sub(self.open_readings().count() + self.asked.len());
-        for job in self.jobs.values_mut() {
-            while room > 0 && job.begin(self.conversations) {
+        let mut room = self.capacity().saturating_sub(self.open_attempts().count() + self.asked.len());
+        for document in self.documents.values_mut() {
+            while room > 0 && document.begin(self.conversations) {
                 (room, self.conversations) = (room - 1, self.conversations + 1);
             }
         }
         let mut replies = self.send_requests();
         let waiting_on = |stronger| {
-            self.open_readings().any(|reading| reading.resting_until.is_none() && reading.escalated == stronger)
+            self.open_attempts().any(|attempts| attempts.resting_until.is_none() && attempts.escalated == stronger)
         };
         let (on_main, on_stronger) = (waiting_on(false) || !self.asked.is_empty(), waiting_on(true));
         if on_main {
@@ -157,7 +158,7 @@ impl Runner {
             replies.extend(stronger.poll());
         }
         if let (false, Some(wake)) =
-            (on_main || on_stronger, self.open_readings().filter_map(|reading| reading.resting_until).min())
+            (on_main || on_stronger, self.open_attempts().filter_map(|attempts| attempts.resting_until).min())
         {
             self.clock.sleep(wake.saturating_sub(self.clock.now()));
         }
@@ -175,15 +176,18 @@ impl Runner {
             self.replies.push((number, reply));
             return self.release(conversation);
         }
-        let position = |job: &Job| job.readings.iter().position(|reading| reading.conversation == conversation);
-        let Some((number, index, job)) =
-            self.jobs.iter_mut().find_map(|(&number, job)| Some((number, position(job)?, job)))
+        let position =
+            |document: &DocumentRun| document.begun.iter().position(|attempts| attempts.conversation == conversation);
+        let Some((number, index, document)) =
+            self.documents.iter_mut().find_map(|(&number, document)| Some((number, position(document)?, document)))
         else {
             return;
         };
-        let Some(ending) = job.readings[index].receive(reply, &job.task, models, self.clock.now()) else { return };
-        job.readings[index].ending = Some(ending);
-        if let Some(outcome) = job.collect() {
+        let Some(ending) = document.begun[index].receive(reply, &document.task, models, self.clock.now()) else {
+            return;
+        };
+        document.begun[index].ending = Some(ending);
+        if let Some(outcome) = document.collect() {
             self.outcomes.insert(number, outcome);
             self.cancel(number);
         }
@@ -193,24 +197,20 @@ impl Runner {
     /// Submits the requests that are due. One that has no generator to go to is answered here.
     fn send_requests(&mut self) -> Vec<Reply> {
         let mut refused = Vec::new();
-        for Job { task, readings, .. } in self.jobs.values_mut() {
-            for reading in readings {
-                let Some(request) = reading.request_if_due(task, self.clock.now()) else { continue };
-                if !reading.escalated {
+        for DocumentRun { task, begun, .. } in self.documents.values_mut() {
+            for attempts in begun {
+                let Some(request) = attempts.request_if_due(task, self.clock.now()) else { continue };
+                if !attempts.escalated {
                     self.generator.submit(request);
                     continue;
                 }
-                self.generator.release(reading.conversation);
+                self.generator.release(attempts.conversation);
                 if let Some(load) = self.load_stronger.take() {
                     self.stronger = Some(load());
                 }
                 match self.stronger.as_mut().expect("only a loop with a stronger model escalates") {
                     Ok(stronger) => stronger.submit(request),
-                    Err(cause) => refused.push(Reply::new(
-                        reading.conversation,
-                        "",
-                        Finish::Error { message: cause.clone(), transient: false },
-                    )),
+                    Err(cause) => refused.push(Reply::new(attempts.conversation, "", Finish::failed(cause))),
                 }
             }
         }
@@ -221,8 +221,8 @@ impl Runner {
     pub fn cancel(&mut self, number: u64) {
         let asked = self.asked.extract_if(.., |_, asked| *asked == number).next();
         asked.into_iter().for_each(|(conversation, _)| self.release(conversation));
-        let readings = self.jobs.remove(&number).into_iter().flat_map(|job| job.readings);
-        readings.for_each(|reading| self.release(reading.conversation));
+        let begun = self.documents.remove(&number).into_iter().flat_map(|document| document.begun);
+        begun.for_each(|attempts| self.release(attempts.conversation));
     }
 
     fn release(&mut self, conversation: u64) {

@@ -1,8 +1,14 @@
 //! Extraction into Rust types, so that the grammar, the validator and the type have one definition.
 
-use super::{Extraction, Extractor, Failure, Options, Outcome, Runner, Task};
+use super::extractor::Extractor;
+use super::options::Options;
+use super::outcome::{Extraction, Failure, Outcome};
+use super::runner::Runner;
+use super::task::Task;
+use crate::generate::Generator;
 use crate::json::deserialise;
-use crate::{Generator, Kind, Rejection, Schema};
+use crate::schema::Schema;
+use crate::schema::fault::{Kind, Rejection};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use std::any::{TypeId, type_name};

@@ -1,10 +1,13 @@
 //! The text-level seam: messages and a constraint in, a reply and its usage out.
 
+pub(crate) mod guide;
 #[cfg(feature = "remote")]
 pub(crate) mod remote;
 
-use crate::{Rejection, Schema};
-use serde::Serialize;
+use crate::schema::Schema;
+use crate::schema::fault::Rejection;
+use guide::Guide;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,39 +42,6 @@ pub struct Halt {
     pub(crate) said: Option<serde_json::Value>,
 }
 
-/// Knows the document, and so which ways of going on a masked reply should prefer.
-pub(crate) trait Guide: Send {
-    /// What it would mean to write this piece next.
-    fn lean(&mut self, piece: &[u8]) -> Lean;
-    fn read(&mut self, piece: &[u8]);
-    fn fork(&self) -> Box<dyn Guide>;
-    /// Drops the leanings that make up for an untrained model's faults.
-    fn expect_trained_model(&mut self);
-}
-
-/// A [`Guide`]'s view of one piece. Its figures are added to logarithms of probabilities.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Lean {
-    /// Counts in the choice among pieces. Minus infinity forbids this one.
-    pub favour: f32,
-    /// Counts only against the value as a whole, so it can turn the value into null but never into another.
-    pub doubt: f32,
-    /// Set if the piece begins a value or a row that the reply could do without.
-    pub venture: Option<Venture>,
-    /// Whether enough is known of the latest venture after this piece.
-    pub settles: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Venture {
-    /// Tells one from another, as several pieces may begin the same.
-    pub id: usize,
-    /// Whether doing without it means that the document fails.
-    pub required: bool,
-    /// Whether its first piece says enough.
-    pub decided: bool,
-}
-
 /// How likely the model found a piece of its reply.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Likelihood {
@@ -79,7 +49,7 @@ pub struct Likelihood {
     pub log_probability: f32,
 }
 
-/// Whose words a request's opening holds. A client's may not be kept on disk.
+/// Whose words a request's prefix holds. A client's may not be kept on disk.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Asker {
     User,
@@ -93,10 +63,10 @@ pub(crate) enum Asker {
 pub struct Request {
     /// The same for all attempts at one document, so that a repair can continue from its cache.
     pub conversation: u64,
-    /// The messages that every document of a task begins with.
+    /// The prompt's prefix: the messages that every document of a task begins with.
     pub opening: Arc<[Message]>,
     pub(crate) asker: Asker,
-    /// The messages after the opening.
+    /// The messages after the prefix.
     pub turns: Vec<Message>,
     /// The schema to mask the reply with, if any.
     pub constraint: Option<Schema>,
@@ -146,7 +116,7 @@ impl Finish {
 }
 
 /// Tokens, counted as if nothing were cached.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub prompt_tokens: usize,
     pub reply_tokens: usize,
@@ -263,6 +233,11 @@ impl<G: Generator + ?Sized> Generator for Box<G> {
     fn is_deterministic(&self) -> bool {
         (**self).is_deterministic()
     }
+}
+
+/// The pause before asking a service again, after this many earlier pauses: 0.5 s, doubling up to 30 s.
+pub(crate) fn backoff(pauses: u32) -> Duration {
+    Duration::from_millis(500).saturating_mul(2u32.saturating_pow(pauses)).min(Duration::from_secs(30))
 }
 
 /// Whether a URL's host is this machine.

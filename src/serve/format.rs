@@ -2,13 +2,11 @@
 
 use super::{ApiError, Chat};
 use crate::generate::Message;
+use crate::lru::Lru;
 use crate::{Acceptor, Options, Schema, Task, TaskError};
 use serde_json::{Value, json};
-use std::collections::VecDeque;
 use std::sync::Mutex;
 
-/// As many as the engine keeps grammars for.
-const TASKS_KEPT: usize = 16;
 const MAX_TOOLS: usize = 128;
 
 /// What a structured answer may be: the content, or a call of one of the tools.
@@ -122,13 +120,13 @@ type Key = (Format, String, Vec<Message>, bool);
 
 /// The latest tasks. Requests that share one share its grammar too.
 #[derive(Default)]
-pub struct Tasks(Mutex<VecDeque<(Key, Task)>>);
+pub struct Tasks(Mutex<Lru<(Key, Task)>>);
 
 impl Tasks {
     pub fn get(&self, format: &Format, chat: &Chat) -> Result<Task, ApiError> {
         let grounded = chat.options.grounded;
         let key = (format.clone(), chat.system.clone(), chat.turns.clone(), grounded);
-        if let Some((_, task)) = self.0.lock().unwrap().iter().find(|(known, _)| *known == key) {
+        if let Some((_, task)) = self.0.lock().unwrap().get(|(known, _)| *known == key) {
             return Ok(task.clone());
         }
         let compile = || {
@@ -141,8 +139,7 @@ impl Tasks {
         let mut kept = self.0.lock().unwrap();
         // A burst compiles the same task side by side, and must not push out all the others.
         kept.retain(|(known, _)| *known != key);
-        kept.truncate(TASKS_KEPT - 1);
-        kept.push_front((key, task.clone()));
+        kept.insert((key, task.clone()));
         Ok(task)
     }
 }

@@ -172,16 +172,16 @@ async fn read(mut body: Incoming, max_bytes: usize) -> Result<Vec<u8>, ApiError>
         }
     }
     if length > max_bytes {
-        let message = format!("the body is larger than the limit of {max_bytes} bytes (see --max-body-mb)");
+        let message = format!("the body is larger than the limit of {max_bytes} bytes");
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
     }
     Ok(bytes)
 }
 
 async fn complete(body: Vec<u8>, state: &Arc<State>) -> Result<Response, ApiError> {
-    let place = Arc::clone(&state.places).try_acquire_owned().map_err(|_| {
-        ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", "the queue is full (see --max-queue)")
-    })?;
+    let place = Arc::clone(&state.places)
+        .try_acquire_owned()
+        .map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", "the queue is full"))?;
     let (shared, (events, mut news)) = (Arc::clone(state), tokio::sync::mpsc::unbounded_channel());
     // A large schema takes a while to compile, which must hold up neither the batch nor other clients.
     let prepare = tokio::task::spawn_blocking(move || {

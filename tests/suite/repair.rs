@@ -65,7 +65,12 @@ fn three_bad_replies_give_a_typed_failure() {
         failure.rejected.iter().map(|reply| reply.rejection.kind).collect::<Vec<_>>(),
         [Kind::NoJson, Kind::Syntax, Kind::Schema]
     );
-    assert!(json!(failure).get("value").is_none());
+    let detail =
+        r#"tags: expected array, got string; difficulty: "medium" is not one of [beginner, intermediate, advanced]"#;
+    assert_eq!(
+        json!(failure),
+        json!({"reason": "validation_failed", "kind": "schema", "attempts": 3, "detail": detail})
+    );
     let last_prompt = &script.calls()[2].messages;
     assert!(last_prompt.len() == 4 && last_prompt[3].content.contains("expected a value at line 1, column 11"));
 }

@@ -2,21 +2,19 @@
 
 mod lark;
 
+use crate::lru::Lru;
 use crate::schema::shape::Shapes;
-use crate::{Schema, SchemaError};
+use crate::schema::{Schema, SchemaError};
 use anyhow::Result;
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, SimpleVob, TokEnv};
 use llguidance::{Matcher, ParserFactory};
-use std::collections::VecDeque;
 use std::sync::Arc;
-
-const GRAMMARS_KEPT: usize = 16;
 
 /// Compiles schemas for one vocabulary, and keeps the latest.
 pub struct Grammars {
     factory: ParserFactory,
-    compiled: VecDeque<(Arc<Shapes>, Writer)>,
+    compiled: Lru<(Arc<Shapes>, GrammarState)>,
 }
 
 impl Grammars {
@@ -27,32 +25,31 @@ impl Grammars {
         limits.verbose_errors = false;
         limits.max_items_in_row = 20_000;
         limits.initial_lexer_fuel = 20_000_000;
-        Ok(Self { factory, compiled: VecDeque::new() })
+        Ok(Self { factory, compiled: Lru::default() })
     }
 
-    /// A writer at the start of a reply.
-    pub fn start(&mut self, schema: &Schema) -> Result<Writer, SchemaError> {
+    /// The state at the start of a reply.
+    pub fn start(&mut self, schema: &Schema) -> Result<GrammarState, SchemaError> {
         let shapes = schema.shapes()?;
-        if let Some((_, writer)) = self.compiled.iter().find(|(known, _)| Arc::ptr_eq(known, &shapes)) {
-            return Ok(writer.clone());
+        if let Some((_, grammar)) = self.compiled.get(|(known, _)| Arc::ptr_eq(known, &shapes)) {
+            return Ok(grammar.clone());
         }
         let compile = |bounds| self.factory.create_parser(TopLevelGrammar::from_lark(lark::grammar(&shapes, bounds)));
         // llguidance refuses some bounds, such as those of a 64-bit integer.
         let parser = compile(true).or_else(|_| compile(false));
         let parser =
             parser.map_err(|error| SchemaError::Invalid(format!("no grammar can be built from it: {error}")))?;
-        let writer = Writer(Matcher::new(Ok(parser)));
-        self.compiled.truncate(GRAMMARS_KEPT - 1);
-        self.compiled.push_front((shapes, writer.clone()));
-        Ok(writer)
+        let grammar = GrammarState(Matcher::new(Ok(parser)));
+        self.compiled.insert((shapes, grammar.clone()));
+        Ok(grammar)
     }
 }
 
 /// A reply's place in its grammar.
 #[derive(Clone)]
-pub struct Writer(Matcher);
+pub struct GrammarState(Matcher);
 
-impl Writer {
+impl GrammarState {
     /// The tokens that may come next.
     pub fn mask(&mut self) -> Result<SimpleVob> {
         self.0.compute_mask()
@@ -77,7 +74,7 @@ impl Writer {
 /// Answers whether a schema's real grammar can produce a value. It needs no model.
 pub struct Acceptor {
     shapes: Arc<Shapes>,
-    start: Writer,
+    start: GrammarState,
 }
 
 impl Acceptor {
@@ -93,7 +90,7 @@ impl Acceptor {
 
     /// Whether the grammar admits exactly this text.
     pub fn accepts_reply(&self, reply: &str) -> bool {
-        let Writer(mut matcher) = self.start.clone();
+        let GrammarState(mut matcher) = self.start.clone();
         let bytes: Vec<_> = reply.bytes().map(u32::from).collect();
         matcher.try_consume_tokens(&bytes).is_ok_and(|taken| taken == bytes.len())
             && matcher.is_accepting().unwrap_or(false)

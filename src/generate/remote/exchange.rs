@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_RETRIES: u32 = 5;
 /// A longer `Retry-After` means that a quota is spent, and not that the server is busy.
 const MAX_PAUSE: Duration = Duration::from_secs(300);
@@ -128,7 +127,7 @@ impl Exchange {
                 Err(_) => None,
             };
             // The jitter keeps a batch that was refused together from coming back together.
-            let pause = retry_after.unwrap_or((FIRST_BACKOFF * (1 << retries)).mul_f64(1.0 + fastrand::f64() / 4.0));
+            let pause = retry_after.unwrap_or(crate::generate::backoff(retries).mul_f64(1.0 + fastrand::f64() / 4.0));
             if pause >= self.time_left() {
                 return Err(Finish::OutOfTime);
             }

@@ -1,6 +1,7 @@
 //! How sure the model was of each value: the product of the probabilities of the tokens that it chose for it.
 
-use super::cursor::{Cursor, Event};
+use crate::evidence::normalise::letters_and_digits;
+use crate::extract::guide::cursor::{Cursor, Event};
 use crate::generate::Likelihood;
 use crate::json::Path;
 use crate::schema::shape::Shapes;
@@ -14,9 +15,7 @@ pub fn of_leaves(value: &Value, reply: &str, likelihoods: &[Likelihood], shapes:
     }
     // Rows may have moved and copies been respelt, so a value is known by its field and its letters.
     let field = |path: &Path| path.keys().map(str::to_owned).collect::<Vec<_>>();
-    let gist = |scalar: &Value| {
-        scalar.to_string().replace(r"\n", "").to_lowercase().replace(|character: char| !character.is_alphanumeric(), "")
-    };
+    let gist = |scalar: &Value| letters_and_digits(&scalar.to_string().replace(r"\n", "").to_lowercase());
     let (mut written, mut cursor) = (HashMap::<_, VecDeque<_>>::new(), Cursor::default());
     let reply = [reply.as_bytes(), b"\n"].concat();
     for end in 1..=reply.len() {

@@ -3,47 +3,41 @@
 use super::sequence::{Past, common_length};
 use crate::engine::tokenizer::{Passages, Prompter};
 use crate::generate::{Asker, Message, Request, Role};
+use crate::lru::Lru;
 use crate::model::lm::{Cache, Feed, LanguageModel};
 use anyhow::Result;
 use std::cell::OnceCell;
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-const OPENINGS_KEPT: usize = 16;
-
-/// The openings that were used last, the latest first. Others live as long as their sequences.
-pub struct Openings<State> {
-    kept: VecDeque<Opening<State>>,
+/// The prefixes that were used last, the latest first. Others live as long as their sequences.
+pub struct Prefixes<State> {
+    kept: Lru<Prefix<State>>,
     /// The positions that all but the latest may hold together.
     spare_tokens: usize,
 }
 
-impl<State: Clone + Default> Openings<State> {
+impl<State: Clone + Default> Prefixes<State> {
     pub fn new(spare_tokens: usize) -> Self {
-        Self { kept: VecDeque::new(), spare_tokens }
+        Self { kept: Lru::default(), spare_tokens }
     }
 
-    pub fn latest(&self) -> Option<&Opening<State>> {
-        self.kept.front()
+    pub fn latest(&self) -> Option<&Prefix<State>> {
+        self.kept.iter().next()
     }
 
-    /// Makes a request's opening the latest.
-    pub fn turn_to(&mut self, request: &Request, prompter: &Prompter) -> Result<&Opening<State>> {
-        let known = self.kept.iter().position(|opening| opening.messages == request.opening);
-        let opening = match known.and_then(|index| self.kept.remove(index)) {
-            Some(opening) => opening,
-            None => Opening::new(Arc::clone(&request.opening), request.asker != Asker::User, prompter)?,
-        };
-        let mut room = self.spare_tokens;
-        self.kept.retain(|earlier| room.checked_sub(earlier.tokens.len()).map(|left| room = left).is_some());
-        self.kept.truncate(OPENINGS_KEPT - 1);
-        self.kept.push_front(opening);
-        Ok(&self.kept[0])
+    /// Makes a request's prefix the latest.
+    pub fn turn_to(&mut self, request: &Request, prompter: &Prompter) -> Result<&Prefix<State>> {
+        if self.kept.get(|prefix| prefix.messages == request.opening).is_none() {
+            self.kept.insert(Prefix::new(Arc::clone(&request.opening), request.asker != Asker::User, prompter)?);
+        }
+        let mut room = self.spare_tokens + self.latest().map_or(0, |latest| latest.tokens.len());
+        self.kept.retain(|prefix| room.checked_sub(prefix.tokens.len()).map(|left| room = left).is_some());
+        Ok(self.latest().expect("the latest always has room"))
     }
 
-    /// The latest opening, computed if need be.
+    /// The latest prefix, computed if need be.
     pub fn past(&self, model: &impl LanguageModel<State = State>) -> Result<Past<State>> {
-        let Opening { tokens, cache, .. } = &self.kept[0];
+        let Prefix { tokens, cache, .. } = self.latest().expect("a request has turned to it");
         if cache.get().is_none() {
             let _ = cache.set(model.recall(tokens).map_or_else(|| self.compute(model), Ok)?);
         }
@@ -51,9 +45,9 @@ impl<State: Clone + Default> Openings<State> {
     }
 
     fn compute(&self, model: &impl LanguageModel<State = State>) -> Result<Cache<State>> {
-        let Opening { tokens, is_private, .. } = &self.kept[0];
+        let Prefix { tokens, is_private, .. } = self.latest().expect("a request has turned to it");
         // A chat's next turn begins as its last did. What goes to disk starts afresh, so it holds nothing of a client's.
-        let in_common = |other: &Opening<State>| {
+        let in_common = |other: &Prefix<State>| {
             Some(Cache { length: common_length(tokens, &other.tokens), ..other.cache.get()?.clone() })
         };
         let head_starts = self.kept.iter().filter(|_| *is_private).filter_map(in_common);
@@ -68,7 +62,7 @@ impl<State: Clone + Default> Openings<State> {
     }
 }
 
-pub struct Opening<State> {
+pub struct Prefix<State> {
     messages: Arc<[Message]>,
     pub tokens: Vec<u32>,
     pub passages: Passages,
@@ -77,9 +71,9 @@ pub struct Opening<State> {
     is_private: bool,
 }
 
-impl<State> Opening<State> {
+impl<State> Prefix<State> {
     fn new(messages: Arc<[Message]>, is_private: bool, prompter: &Prompter) -> Result<Self> {
-        // Only the template knows where the opening ends: it is what two unlike documents have in common.
+        // Only the template knows where the prefix ends: it is what two unlike documents have in common.
         let [one, other] = ["a", "1"].map(|text| Message::new(Role::User, text));
         let passages = prompter.passages(messages.iter().chain([&one]))?;
         let mut tokens = prompter.encode_with(messages.iter().chain([&one]), &passages)?;

@@ -1,19 +1,19 @@
 //! The attempts at one text, a whole document or a piece of one, as a state machine that is handed replies.
 
-use super::form::{Extent, Form};
-use super::guide::Guide;
-use super::outcome::{Answer, Failure, Reason, RejectedReply};
-use super::{Task, confidence, faithful, ground, prompt, sources, watch};
-use crate::evidence::{DateOrder, Document, Span};
-use crate::generate::{Finish, Message, Reply, Request, Role, Usage};
+use super::check::{Answer, Checker, confidence};
+use super::guide::early_stop;
+use super::guide::steering::Steering;
+use super::outcome::{Failure, Reason, RejectedReply};
+use super::prompt::{self, Extent};
+use super::reply_spec::ReplySpec;
+use super::task::Task;
+use crate::evidence::{DateOrder, IndexedText, Span};
+use crate::generate::{Finish, Message, Reply, Request, Role, Usage, backoff};
 use crate::json::Dialect;
-use crate::{Kind, Rejection};
+use crate::schema::fault::{Kind, Rejection};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
-
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// What the loop knows of its generators.
 #[derive(Clone, Copy)]
@@ -23,9 +23,10 @@ pub struct Models {
     pub can_escalate: bool,
 }
 
+/// The text, what is asked of it, and the limits.
 pub struct Assignment {
-    pub document: Arc<Document>,
-    pub form: Arc<Form>,
+    pub document: Arc<IndexedText>,
+    pub spec: Arc<ReplySpec>,
     pub date_order: Option<DateOrder>,
     pub deadline: Option<Duration>,
     pub token_budget: Option<usize>,
@@ -38,7 +39,7 @@ pub enum Ending {
     Failure(Failure),
 }
 
-pub struct Reading {
+pub struct Attempts {
     pub conversation: u64,
     /// Where the text lies in its document.
     pub span: Span,
@@ -47,16 +48,17 @@ pub struct Reading {
     /// Whether the request goes to the stronger model.
     pub escalated: bool,
     pub ending: Option<Ending>,
-    pub attempts: usize,
+    pub count: usize,
     pub usage: Usage,
     pub rejected: Vec<RejectedReply>,
     assignment: Assignment,
     /// What the rejected attempts said, as far as it could be read.
     earlier_values: Vec<Value>,
+    /// The prompts that were sent with no temperature, and so need not be sent again.
     greedy_turns: Vec<Vec<Message>>,
 }
 
-impl Reading {
+impl Attempts {
     pub fn new(conversation: u64, span: Span, assignment: Assignment) -> Self {
         Self {
             conversation,
@@ -64,7 +66,7 @@ impl Reading {
             resting_until: Some(Duration::ZERO),
             escalated: false,
             ending: None,
-            attempts: 0,
+            count: 0,
             usage: Usage::default(),
             rejected: Vec::new(),
             assignment,
@@ -80,12 +82,12 @@ impl Reading {
             .last()
             .map(|last| [Message::new(Role::Assistant, &last.reply), prompt::repair(&last.rejection)]);
         let mut first = prompt::document(&self.assignment.document.text);
-        first.content.extend(self.assignment.form.question.iter().map(|question| format!("\n\n{question}")));
+        first.content.extend(self.assignment.spec.question.iter().map(|question| format!("\n\n{question}")));
         [first].into_iter().chain(repair.into_iter().flatten()).collect()
     }
 
     fn next_is_last(&self, task: &Task) -> bool {
-        self.attempts > 0 && self.attempts + 1 == task.options.max_attempts
+        self.count > 0 && self.count + 1 == task.options.max_attempts
     }
 
     pub fn request_if_due(&mut self, task: &Task, now: Duration) -> Option<Request> {
@@ -96,20 +98,20 @@ impl Reading {
         if temperature == 0.0 {
             self.greedy_turns.push(turns.clone());
         }
-        self.attempts += 1;
-        let Assignment { document, form, deadline, token_budget, .. } = &self.assignment;
-        // From the text, not from its place in the batch, so that its neighbours cannot change a result.
+        self.count += 1;
+        let Assignment { document, spec, deadline, token_budget, .. } = &self.assignment;
+        // The seed comes from the text, not from its place in the batch, so that neighbours cannot change a result.
         let mix = |seed: u64, byte: u8| (seed ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
         Some(Request {
             conversation: self.conversation,
-            opening: Arc::clone(&form.opening),
+            opening: Arc::clone(&spec.prefix),
             asker: task.asker,
-            constraint: options.masked.then(|| form.constraint.clone()),
-            watch: options.masked.then(|| watch::watch(Arc::clone(&form.shapes), Arc::clone(document))),
+            constraint: options.masked.then(|| spec.constraint.clone()),
+            watch: options.masked.then(|| early_stop::watch(Arc::clone(&spec.fields), Arc::clone(document))),
             guide: (options.masked && options.grounded)
-                .then(|| Box::new(Guide::new(Arc::clone(form), Arc::clone(document))) as _),
+                .then(|| Box::new(Steering::new(Arc::clone(&spec.fields), Arc::clone(document))) as _),
             temperature,
-            seed: turns[0].content.bytes().chain((self.attempts as u64).to_le_bytes()).fold(options.seed, mix),
+            seed: turns[0].content.bytes().chain((self.count as u64).to_le_bytes()).fold(options.seed, mix),
             max_reply_tokens: task.max_reply_tokens(&turns[0].content),
             token_budget: token_budget.map(|budget| budget.saturating_sub(self.usage.total())),
             time_limit: deadline.map(|deadline| deadline.saturating_sub(now)),
@@ -126,12 +128,12 @@ impl Reading {
                 return Some(out_of_tokens(task));
             }
             Finish::OutOfTokens => {
-                self.attempts -= usize::from(reply.usage.total() == 0);
+                self.count -= usize::from(reply.usage.total() == 0);
                 return Some(out_of_tokens(task));
             }
             Finish::OutOfTime => return Some(out_of_time(task)),
             Finish::TooLong(cause) => {
-                self.attempts -= 1;
+                self.count -= 1;
                 // A repair that cannot be asked changes nothing about the last rejection.
                 return Some(match self.rejected.last().map(|last| Failure::from(&last.rejection)) {
                     Some(failure) if failure.kind != Some(Kind::Truncated) => Ending::Failure(failure),
@@ -155,7 +157,7 @@ impl Reading {
             Err(rejection) => rejection,
         };
         let failure = Failure::from(&rejection);
-        self.rejected.push(RejectedReply { attempt: self.attempts, reply: reply.text, rejection });
+        self.rejected.push(RejectedReply { attempt: self.count, reply: reply.text, rejection });
         // The same model would only say the same again.
         let futile = models.is_deterministic && self.greedy_turns.contains(&self.turns());
         if !self.may_retry(task) || (futile && !models.can_escalate) {
@@ -166,55 +168,35 @@ impl Reading {
     }
 
     fn judge(&mut self, reply: &Reply, task: &Task) -> Result<Answer, Rejection> {
-        let masked = task.options.masked;
-        let mut value =
-            task.schema.recover(&reply.text, if masked { Dialect::Masked } else { Dialect::Lenient })?.root().value();
-        let shapes = &self.assignment.form.shapes;
-        if masked || self.assignment.form.extent == Extent::Piece {
+        let Assignment { document, spec, date_order, .. } = &self.assignment;
+        let (masked, is_piece, shapes) = (task.options.masked, spec.extent == Extent::Piece, &spec.fields.shapes);
+        let dialect = if masked { Dialect::Masked } else { Dialect::Lenient };
+        let mut value = task.schema.recover(&reply.text, dialect)?.root().value();
+        if masked || is_piece {
             shapes.drop_declined(&mut value);
         }
-        let answer = self.check(value.clone(), task).inspect_err(|_| self.earlier_values.push(value))?;
-        // Pieces are merged by it, whether or not the user asks.
-        if !task.options.confidence && self.assignment.form.extent == Extent::Whole {
-            return Ok(answer);
-        }
-        Ok(Answer {
-            confidence: confidence::of_leaves(&answer.value, &reply.text, &reply.likelihoods, shapes),
-            ..answer
-        })
-    }
-
-    fn check(&self, mut value: Value, task: &Task) -> Result<Answer, Rejection> {
-        let Assignment { document, form, date_order, .. } = &self.assignment;
-        let validate = |value: &Value| match form.extent {
-            Extent::Whole => task.schema.validate(value),
-            Extent::Piece => Ok(()),
+        let checker = Checker {
+            fields: &spec.fields,
+            document,
+            schema: (!is_piece).then_some(&task.schema),
+            date_order: *date_order,
+            earlier_values: &self.earlier_values,
         };
-        ground::quote_copies(&mut value, form, document);
-        let mut notes = ground::withdraw(&ground::declined(&mut value, form), &mut value, form, document)?;
-        notes.extend(faithful::drop_stutters(&mut value, &form.shapes, document));
-        notes.extend(ground::order_dates(&mut value, form, document, *date_order));
-        validate(&value)?;
-        notes.extend(faithful::check(&mut value, &self.earlier_values, &form.shapes, document)?);
-        let inventions = ground::inventions(&mut value, form, document);
-        if !inventions.is_empty() {
-            notes.extend(ground::withdraw(&inventions, &mut value, form, document)?);
-            validate(&value).map_err(|_| ground::rejection(&inventions))?;
+        let mut answer = checker.check(value.clone()).inspect_err(|_| self.earlier_values.push(value))?;
+        // Pieces are merged by their confidence, whether or not the user asks for it.
+        if task.options.confidence || is_piece {
+            answer.confidence = confidence::of_leaves(&answer.value, &reply.text, &reply.likelihoods, shapes);
         }
-        let (evidence, unstated) = sources::locate(&mut value, form, document);
-        let named =
-            if form.extent == Extent::Piece { sources::named_options(&mut value, form, document) } else { Vec::new() };
-        Ok(Answer { value, evidence, named, notes: [unstated, notes].concat(), confidence: Vec::new() })
+        Ok(answer)
     }
 
     fn may_retry(&self, task: &Task) -> bool {
-        self.attempts < task.options.max_attempts && !self.escalated
+        self.count < task.options.max_attempts && !self.escalated
     }
 
     /// Schedules the next attempt, unless a limit comes first.
     fn rest(&mut self, task: &Task, models: Models, now: Duration) -> Option<Ending> {
-        let backoff = (FIRST_BACKOFF * (1 << (self.attempts - 1).min(16))).min(MAX_BACKOFF);
-        let until = if models.wants_backoff { now + backoff } else { now };
+        let until = if models.wants_backoff { now + backoff(self.count as u32 - 1) } else { now };
         if self.assignment.deadline.is_some_and(|deadline| until >= deadline) {
             return Some(out_of_time(task));
         }

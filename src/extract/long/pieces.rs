@@ -1,20 +1,18 @@
 //! Cuts a long text into overlapping pieces, at the most natural boundaries near the right size.
 
 use crate::evidence::Span;
+use crate::extract::guide::weights::pieces::{LEAD_DIVISOR, OVERLAP_DIVISOR};
 
 /// A piece that is this short and still does not fit has no room beside the schema and the examples.
 pub const MIN_BYTES: usize = 200;
 /// From the best place to cut after, to the worst.
 const BOUNDARIES: [&[&str]; 5] =
     [&["\n\n", "\n\r\n", "\x0c"], &["\n", "\r"], &[". ", "? ", "! ", "。"], &["; ", ", ", "、", "，"], &[" ", "\t"]];
-/// Neighbours share about this part of a piece, so that what one cuts through is whole in the other.
-const OVERLAP_DIVISOR: usize = 12;
-
-/// A piece is shown after the start of its document, which says who speaks and what the columns are. That adds at most this part.
-const LEAD_DIVISOR: usize = 7;
+/// Stands between the start of the document and the piece.
 const GAP: &str = "\n[...]\n";
 
-/// A piece of a document as the model reads it.
+/// A piece of a document as the model reads it: after the start of the document, which says who speaks and what
+/// the columns are.
 #[derive(Clone)]
 pub struct Excerpt {
     /// How many bytes of the document's start come first.

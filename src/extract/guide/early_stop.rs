@@ -1,50 +1,44 @@
-//! Follows a masked reply as it is written, and ends the attempt once it is past a limit or only
-//! repeats itself. A mask that enforced these would close the value early, and make it look right.
+//! The early stop: ends an attempt as soon as its reply is past a limit of the schema, or only repeats itself.
+//!
+//! A mask that enforced these limits would close the value early, and so make a wrong one look right.
 
 use super::cursor::{Cursor, Event};
-use crate::evidence::Document;
+use super::field_stats::Fields;
+use super::weights::early_stop::*;
+use crate::evidence::IndexedText;
 use crate::generate::{Halt, Watch};
 use crate::json::{self, Dialect, Path};
-use crate::schema::shape::{ShapeId, Shapes, Variant};
-use crate::{Fault, Kind, Rejection};
+use crate::schema::fault::{Fault, Kind, Rejection};
+use crate::schema::shape::{ShapeId, Variant};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// Digits in a row that pass even if the document has no such run.
-const FREE_DIGITS: usize = 24;
-/// A string repeats itself once it ends in this many copies of something, this long in all.
-const LOOP_COPIES: usize = 4;
-const LOOP_BYTES: usize = 48;
-const MAX_LOOP_PERIOD: usize = 256;
-/// Copies of an item beyond those that the document states, as "2 × tent" is two rows.
-const SPARE_COPIES: usize = 2;
-
-pub fn watch(shapes: Arc<Shapes>, document: Arc<Document>) -> Watch {
-    let mut watcher = Watcher {
-        shapes,
+pub fn watch(fields: Arc<Fields>, document: Arc<IndexedText>) -> Watch {
+    let mut early_stop = EarlyStop {
+        fields,
         document,
         reply: Vec::new(),
         cursor: Cursor::default(),
         copies: Vec::new(),
         string: None,
         digits: 0,
-        abstains: false,
+        is_unmasked: false,
     };
-    Box::new(move |piece| piece.iter().find_map(|&byte| watcher.read(byte)))
+    Box::new(move |piece| piece.iter().find_map(|&byte| early_stop.read(byte)))
 }
 
-struct Watcher {
-    shapes: Arc<Shapes>,
-    document: Arc<Document>,
+struct EarlyStop {
+    fields: Arc<Fields>,
+    document: Arc<IndexedText>,
     reply: Vec<u8>,
     cursor: Cursor,
     /// For each open container, how often it has had each item.
     copies: Vec<HashMap<Vec<u8>, usize>>,
     string: Option<OpenString>,
     digits: usize,
-    /// Set if the generator evidently applies no mask.
-    abstains: bool,
+    /// Set once the reply has text outside any string or container, which shows that the generator applies no mask.
+    is_unmasked: bool,
 }
 
 struct OpenString {
@@ -61,19 +55,19 @@ enum Escape {
     DigitsLeft(u8),
 }
 
-impl Watcher {
+impl EarlyStop {
     fn read(&mut self, byte: u8) -> Option<Halt> {
-        self.abstains |= self.cursor.open.is_empty()
+        self.is_unmasked |= self.cursor.open.is_empty()
             && self.string.is_none()
             && !self.reply.iter().all(|byte| b"-.0123456789".contains(byte));
-        if self.abstains {
+        if self.is_unmasked {
             return None;
         }
         if let Some(halt) = if self.string.is_some() { self.read_in_string(byte) } else { self.read_structure(byte) } {
             return Some(halt);
         }
         self.reply.push(byte);
-        self.cursor.read(&self.shapes, &self.reply, &mut |_, event| match event {
+        self.cursor.read(&self.fields.shapes, &self.reply, &mut |_, event| match event {
             Event::Opens => self.copies.push(HashMap::new()),
             Event::Closes => drop(self.copies.pop()),
             _ => {}
@@ -91,7 +85,7 @@ impl Watcher {
                     Variant::Constant(Value::String(_)) => Some(None),
                     _ => None,
                 };
-                let max_length = self.loosest(&self.cursor.next_shapes(&self.shapes), limit);
+                let max_length = self.loosest(&self.cursor.next_shapes(&self.fields.shapes), limit);
                 self.string =
                     Some(OpenString { start: self.reply.len() + 1, characters: 0, max_length, escape: Escape::None });
                 None
@@ -132,7 +126,7 @@ impl Watcher {
         if !starts_character || in_pair {
             return None;
         }
-        // Judged a character late, so that what was said is whole and shows that it is too long.
+        // Stop one character late, so that the string so far is whole and is itself too long.
         let (characters, max_length) = (string.characters, string.max_length);
         string.characters += 1;
         if let Some(most) = max_length.filter(|&most| characters > most) {
@@ -160,7 +154,10 @@ impl Watcher {
         if let Some(most) = self.loosest(&list.shapes, limit).filter(|&most| list.items as u64 >= most) {
             return Some(self.halt(Kind::Schema, depth, format!("has more than the maximum of {most} items")));
         }
-        let item = (copies > 1 + SPARE_COPIES).then(|| read_masked(item))??;
+        if copies <= 1 + SPARE_COPIES {
+            return None;
+        }
+        let item = read_masked(item)?;
         (copies > self.times_stated(&item) + SPARE_COPIES).then(|| {
             self.halt(Kind::Truncated, depth, format!("repeats {} more often than the text does", json::excerpt(&item)))
         })
@@ -180,7 +177,7 @@ impl Watcher {
     /// The largest limit of the variants that `limit` applies to, if all of those have one.
     fn loosest(&self, shapes: &[ShapeId], limit: impl Fn(&Variant) -> Option<Option<u64>>) -> Option<u64> {
         let limits: Option<Vec<_>> =
-            shapes.iter().flat_map(|&shape| &self.shapes[shape].variants).filter_map(limit).collect();
+            shapes.iter().flat_map(|&shape| &self.fields.shapes[shape].variants).filter_map(limit).collect();
         limits?.into_iter().max()
     }
 
@@ -193,7 +190,7 @@ impl Watcher {
             .map(|_| b'"')
             .chain(self.cursor.open.iter().rev().map(|open| if open.is_list { b']' } else { b'}' }));
         let so_far: Vec<_> = self.reply.iter().copied().chain(closers).collect();
-        // A loop says nothing that a repair should keep to.
+        // The repair guard compares a repair with this. A reply that looped is not worth comparing with.
         let said = read_masked(&so_far).filter(|_| kind == Kind::Schema);
         Halt { rejection: Rejection { kind, faults: vec![Fault::new(path, message)] }, said }
     }

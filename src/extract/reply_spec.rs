@@ -1,38 +1,35 @@
 //! What the model is asked to fill in: for a whole document, or for one piece of a long one.
 
-use super::habits::{self, Habit};
-use super::second_look::Wanted;
-use super::{Example, Options, prompt};
+use super::example::Example;
+use super::guide::field_stats::Fields;
+use super::long::retrieval::MissedField;
+use super::options::Options;
+use super::prompt::{self, Extent};
 use crate::generate::{Message, Role};
-use crate::schema::shape::{Shape, ShapeId, Shapes, Source, Variant};
-use crate::{Schema, SchemaError};
+use crate::schema::shape::{Shape, Shapes, Source, Variant};
+use crate::schema::{Schema, SchemaError};
 use indexmap::IndexSet;
 use serde_json::Value;
 use std::sync::Arc;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
-    Whole,
-    Piece,
-}
-
-pub struct Form {
+pub struct ReplySpec {
     pub extent: Extent,
-    /// The schema's shapes, each with its source settled.
-    pub shapes: Arc<Shapes>,
-    pub habits: Vec<Habit>,
+    pub fields: Arc<Fields>,
     /// The schema, with a grammar that also lets a reply say that the document lacks a required fact.
     pub constraint: Schema,
-    pub opening: Arc<[Message]>,
+    /// The instructions and the examples.
+    pub prefix: Arc<[Message]>,
     /// What follows the text, if only one field is asked for.
     pub question: Option<String>,
 }
 
-impl Form {
+impl ReplySpec {
     pub fn new(schema: &Schema, examples: &[Example], options: &Options, extent: Extent) -> Result<Self, SchemaError> {
         let mut shapes = Shapes::clone(&*schema.shapes()?);
         if !options.grounded {
-            shapes.nodes.iter_mut().for_each(|shape| shape.source = Some(Source::Inferred));
+            for shape in &mut shapes.nodes {
+                shape.source = Some(Source::Inferred);
+            }
         }
         if extent == Extent::Piece {
             ask_only_for_what_is_there(&mut shapes);
@@ -41,8 +38,13 @@ impl Form {
     }
 
     /// Asks a passage for one field alone, which must be copied from it.
-    pub fn for_one_field(&self, (keys, id): &Wanted, schema: &Schema, options: &Options) -> Result<Self, SchemaError> {
-        let (mut shapes, mut shape) = (Shapes::clone(&self.shapes), self.shapes.root);
+    pub fn for_one_field(
+        &self,
+        MissedField { keys, shape: id }: &MissedField,
+        schema: &Schema,
+        options: &Options,
+    ) -> Result<Self, SchemaError> {
+        let (mut shapes, mut shape) = (self.fields.shapes.clone(), self.fields.shapes.root);
         for key in keys {
             for variant in &mut shapes.nodes[shape].variants {
                 if let Variant::Record(record) = variant {
@@ -61,40 +63,32 @@ impl Form {
     }
 
     fn of_shapes(
-        mut shapes: Shapes,
+        shapes: Shapes,
         schema: &Schema,
         examples: &[Example],
         options: &Options,
         extent: Extent,
     ) -> Result<Self, SchemaError> {
-        let habits = habits::learn(&mut shapes, examples, extent);
-        let instructions = prompt::instructions(&schema.replied_as(shapes.clone()), options.masked, extent)?;
-        let mut opening = vec![Message::new(Role::System, instructions)];
-        opening.extend(examples.iter().flat_map(|example| prompt::solved_turns(example, &shapes, options.masked)));
-        let constraint = schema.replied_as(allow_declining(shapes.clone()));
-        Ok(Self { extent, shapes: Arc::new(shapes), habits, constraint, opening: opening.into(), question: None })
-    }
-
-    pub fn may_decline(&self, shape: ShapeId) -> bool {
-        needs_evidence(&self.shapes[shape])
+        let fields = Fields::learn(shapes, examples, extent == Extent::Piece);
+        let instructions = prompt::instructions(&schema.replied_as(fields.shapes.clone()), options.masked, extent)?;
+        let mut prefix = vec![Message::new(Role::System, instructions)];
+        prefix
+            .extend(examples.iter().flat_map(|example| prompt::solved_turns(example, &fields.shapes, options.masked)));
+        let constraint = schema.replied_as(allow_declining(&fields));
+        Ok(Self { extent, fields: Arc::new(fields), constraint, prefix: prefix.into(), question: None })
     }
 }
 
-fn needs_evidence(shape: &Shape) -> bool {
-    let is_read = |variant: &Variant| match variant {
-        Variant::Text(text) => shape.is_copied() || text.is_address() || text.is_date(),
-        Variant::Number { .. } => shape.is_copied(),
-        _ => false,
-    };
-    !shape.is_inferred() && shape.variants.iter().any(is_read)
-}
-
-/// Without this, a mask would force an invention, or a wrong passage.
-fn allow_declining(mut shapes: Shapes) -> Shapes {
-    let declinable: Vec<_> = shapes.nodes.iter().map(|shape| needs_evidence(shape) && !shape.is_nullable()).collect();
+/// Lets a reply decline a required value that needs evidence. Otherwise the mask would force an invention.
+fn allow_declining(fields: &Fields) -> Shapes {
+    let mut shapes = fields.shapes.clone();
+    let declinable: Vec<_> =
+        (0..shapes.nodes.len()).map(|shape| fields.needs_evidence(shape) && !shapes[shape].is_nullable()).collect();
     for variant in shapes.nodes.iter_mut().flat_map(|shape| &mut shape.variants) {
         if let Variant::Record(record) = variant {
-            record.fields.iter_mut().for_each(|field| field.required &= !declinable[field.shape]);
+            for field in &mut record.fields {
+                field.required &= !declinable[field.shape];
+            }
         }
     }
     if declinable[shapes.root] {
@@ -116,7 +110,9 @@ fn ask_only_for_what_is_there(shapes: &mut Shapes) {
             match variant {
                 Variant::List(list) => list.min_items = 0,
                 Variant::Record(record) => {
-                    record.fields.iter_mut().for_each(|field| field.required &= !facts[field.shape]);
+                    for field in &mut record.fields {
+                        field.required &= !facts[field.shape];
+                    }
                     outside_lists.extend(record.fields.iter().map(|field| field.shape));
                 }
                 _ => {}

@@ -1,25 +1,24 @@
-//! For a field that no piece of a long document found after its name: the few short passages that use its words most.
-//!
-//! A small model passes over one clause in a page, and finds it in a paragraph when asked for nothing else.
+//! Retrieval: finds the few short passages of a long document in which to ask again for a field that its pieces missed.
 
 use super::merge::Piece;
 use super::pieces;
-use super::sources::{self, name_stems, stem};
-use crate::evidence::{Document, Span, words};
+use crate::evidence::labels::name_stems;
+use crate::evidence::normalise::stem;
+use crate::evidence::{IndexedText, Span, words};
+use crate::extract::check::sources;
+use crate::extract::guide::weights::retrieval::*;
 use crate::schema::shape::{ShapeId, Shapes, Variant};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-const PASSAGE_BYTES: usize = 700;
-const PASSAGES_PER_FIELD: usize = 2;
-/// How much more a word of a field's name counts than one of its description.
-const NAME_WEIGHT: f32 = 4.0;
+pub struct MissedField {
+    /// The keys that lead to it.
+    pub keys: Vec<String>,
+    pub shape: ShapeId,
+}
 
-/// The keys that lead to a field, and its shape.
-pub type Wanted = (Vec<String>, ShapeId);
-
-/// The strings and numbers outside lists that no piece has read from a place that the field's name leads up to.
-pub fn unsettled(shapes: &Shapes, pieces: &[Piece], document: &Document) -> Vec<Wanted> {
+/// The strings and numbers outside lists that no piece has found after the words of their names.
+pub fn missed_fields(shapes: &Shapes, pieces: &[Piece], document: &IndexedText) -> Vec<MissedField> {
     let values: Vec<_> = pieces.iter().map(|piece| &piece.answer.value).collect();
     let evidence = pieces.iter().flat_map(|piece| &piece.answer.evidence);
     let labelled = evidence.filter(|(path, place)| path.row().is_none() && sources::is_labelled(path, place, document));
@@ -41,7 +40,7 @@ pub fn unsettled(shapes: &Shapes, pieces: &[Piece], document: &Document) -> Vec<
             [Variant::Text(_) | Variant::Number { .. }]
                 if !settled.contains(&keys) && !keys.is_empty() && !shapes[id].is_inferred() =>
             {
-                found.push((keys, id))
+                found.push(MissedField { keys, shape: id })
             }
             _ => {}
         }
@@ -57,16 +56,18 @@ fn stems(text: &str) -> impl Iterator<Item = String> {
 }
 
 impl Index {
-    pub fn new(document: &Document) -> Self {
+    pub fn new(document: &IndexedText) -> Self {
         let count = |span: Span| {
             let mut counts = HashMap::new();
-            stems(&document.text[span.clone()]).for_each(|stem| *counts.entry(stem).or_default() += 1.0);
+            for stem in stems(&document.text[span.clone()]) {
+                *counts.entry(stem).or_default() += 1.0;
+            }
             (span, counts)
         };
         Self(pieces::split(&document.text, 0..document.text.len(), PASSAGE_BYTES).into_iter().map(count).collect())
     }
 
-    /// Ranked as BM25 would, of those that have every word of the name.
+    /// Of the passages that have every word of the name, the best by a score like BM25.
     pub fn passages(&self, name: &str, description: &str) -> Vec<Span> {
         let name = name_stems(name);
         let rarity = |stem: &String| {

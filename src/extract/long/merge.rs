@@ -1,26 +1,21 @@
 //! Joins what the pieces of a long document gave into one value. Rows that two pieces read at the
 //! same place count once, and of rival values the one with the best evidence stays.
 
-use super::outcome::Answer;
 use super::pieces::Excerpt;
-use super::{ground, sources};
-use crate::evidence::{Document, Span, overlap};
+use crate::evidence::normalise::lowercase_but_codes;
+use crate::evidence::{IndexedText, Span, overlap};
+use crate::extract::check::{Answer, grounding, sources};
+use crate::extract::guide::weights::merge::*;
 use crate::json::{Path, excerpt};
+use crate::schema::fault::{Fault, Kind, Rejection};
 use crate::schema::shape::{ListShape, Shape, ShapeId, Shapes, Variant};
-use crate::{Fault, Kind, Rejection};
+use crate::warning::{Warning, WarningKind};
 use indexmap::{IndexMap, IndexSet};
-
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
+/// How many rival values a warning names.
 const RIVALS_NAMED: usize = 3;
-
-/// What is added to the logarithm of a reading's probability. A document names its own subject first.
-const STATED: f32 = 4.0;
-const PER_LABEL_WORD: f32 = 1.5;
-const IN_FIRST_PIECE: f32 = 1.0;
-const AT_A_CUT: f32 = -1.0;
-const PER_LOG_PLACE: f32 = 0.5;
 
 /// What one piece gave. Its evidence points into the whole document.
 pub struct Piece {
@@ -40,24 +35,24 @@ struct Part<'a> {
 
 struct Merger<'a> {
     shapes: &'a Shapes,
-    document: &'a Document,
+    document: &'a IndexedText,
     merged: Answer,
     lacking: Vec<Fault>,
 }
 
-pub fn merge(pieces: &[Piece], shapes: &Shapes, document: &Document) -> Result<Answer, Rejection> {
+pub fn merge(pieces: &[Piece], shapes: &Shapes, document: &IndexedText) -> Result<Answer, Rejection> {
     let mut merger = Merger { shapes, document, merged: Answer::default(), lacking: Vec::new() };
     let parts = pieces.iter().map(|piece| Part { piece, path: Path::default(), value: &piece.answer.value });
     let value = merger.merge(shapes.root, &Path::default(), parts.collect());
     if value.is_null() && !shapes[shapes.root].is_nullable() {
-        merger.lacking.push(ground::lacking(Path::default()));
+        merger.lacking.push(grounding::lacking(Path::default()));
     }
     Rejection::unless_empty(Kind::Ungrounded, merger.lacking)?;
     Ok(Answer { value, ..merger.merged })
 }
 
 impl<'a> Part<'a> {
-    /// The entries of the piece's own that lie in this part, by their places within it.
+    /// Those of the piece's entries that lie in this part, with paths that start from it.
     fn own<T>(&self, entries: &'a [(Path, T)]) -> impl Iterator<Item = (Path, &'a T)> {
         entries.iter().filter_map(|(path, entry)| Some((Path::default().rebase(path, &self.path)?, entry)))
     }
@@ -80,7 +75,7 @@ impl<'a> Merger<'a> {
     fn merge(&mut self, shape: ShapeId, path: &Path, mut parts: Vec<Part<'a>>) -> Value {
         let shapes = self.shapes;
         if parts.iter().all(|part| part.value.is_null()) {
-            parts.iter().for_each(|part| self.keep_notes(path, part));
+            self.keep_warnings(path, &parts);
             return self.keep(path, &parts[0]);
         }
         parts.retain(|part| !part.value.is_null());
@@ -92,14 +87,14 @@ impl<'a> Merger<'a> {
                 |part: &mut Part| variant(part).zip(fullest).is_none_or(|(own, other)| !std::ptr::eq(own, other));
             let others: Vec<_> = parts.extract_if(.., differs).collect();
             self.name_rivals(path, others.iter().filter(|part| !part.evidence().is_empty()));
-            parts.iter().for_each(|part| self.keep_notes(path, part));
+            self.keep_warnings(path, &parts);
         }
         match fullest {
             Some(Variant::Record(record)) => {
                 let keys: IndexSet<_> =
                     parts.iter().filter_map(|part| part.value.as_object()).flat_map(|members| members.keys()).collect();
                 let missing = record.fields.iter().filter(|field| field.required && !keys.contains(&field.name));
-                self.lacking.extend(missing.map(|field| ground::lacking(path.key(&field.name))));
+                self.lacking.extend(missing.map(|field| grounding::lacking(path.key(&field.name))));
                 let declared = record.fields.iter().map(|field| &field.name).filter(|name| keys.contains(name));
                 let member = |key: &String| {
                     let members: Vec<_> = parts.iter().filter_map(|part| part.member(key)).collect();
@@ -113,12 +108,13 @@ impl<'a> Merger<'a> {
             }
             Some(Variant::List(list @ ListShape { rest: Some(rest), .. })) if list.leading.is_empty() => {
                 let rows = rows(&parts, list, &shapes[shape]).into_iter().enumerate();
-                rows.map(|(index, readings)| self.merge(*rest, &path.index(index), readings)).collect()
+                rows.map(|(index, versions)| self.merge(*rest, &path.index(index), versions)).collect()
             }
             _ => self.settle(&shapes[shape], path, parts),
         }
     }
 
+    /// Chooses one of the values that the pieces gave.
     fn settle(&mut self, shape: &Shape, path: &Path, parts: Vec<Part<'a>>) -> Value {
         let mut rivals = IndexMap::<_, Vec<_>>::new();
         for part in &parts {
@@ -126,13 +122,13 @@ impl<'a> Merger<'a> {
         }
         let mut ranked: Vec<_> = rivals
             .into_values()
-            .map(|readings| {
-                let places: HashSet<_> = readings
+            .map(|versions| {
+                let places: HashSet<_> = versions
                     .iter()
                     .map(|(_, part)| part.evidence().first().map_or(&part.piece.excerpt.span, |(_, place)| place).start)
                     .collect();
                 let support = (places.len() as f32).ln() * PER_LOG_PLACE;
-                let (weight, best) = readings
+                let (weight, best) = versions
                     .into_iter()
                     .reduce(|best, next| if next.0 > best.0 { next } else { best })
                     .expect("no group is empty");
@@ -141,22 +137,22 @@ impl<'a> Merger<'a> {
             .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         if shape.is_inferred() && parts.len() > 1 {
-            self.merged.notes.push(Fault::new(path.clone(), "was composed from one piece of a long document"));
+            self.warn(path, WarningKind::OnePiece, "was composed from one piece of a long document");
         } else {
             self.name_rivals(path, ranked[1..].iter().map(|(_, part)| *part));
         }
-        self.keep_notes(path, ranked[0].1);
+        self.keep_warnings(path, std::slice::from_ref(ranked[0].1));
         self.keep(path, ranked[0].1)
     }
 
     fn name_rivals<'p>(&mut self, path: &Path, rivals: impl Iterator<Item = &'p Part<'p>>) {
         let named = rivals.take(RIVALS_NAMED).map(|part| excerpt(part.value)).collect::<Vec<_>>().join(", ");
         if !named.is_empty() {
-            self.merged.notes.push(Fault::new(path.clone(), format!("other pieces of the document gave {named}")));
+            self.warn(path, WarningKind::Rival, format!("other pieces of the document gave {named}"));
         }
     }
 
-    /// How good a reading is, on the scale of a log-probability.
+    /// How good one piece's value is, on the scale of a log-probability.
     fn weight(&self, part: &Part) -> f32 {
         let Piece { excerpt: Excerpt { lead, span }, answer } = part.piece;
         let confidence = part.own(&answer.confidence).next().map_or(1.0, |(_, confidence)| *confidence);
@@ -166,15 +162,14 @@ impl<'a> Merger<'a> {
             places.map(|(_, place)| place).next()
         };
         let place = part.evidence().first().map(|(_, place)| *place).or_else(named);
-        let labels = place.map_or(0, |place| sources::label_words_near(&part.path, place, self.document).1);
+        let labels = place.map_or(0, |place| sources::label_match(&part.path, place, self.document).in_all);
         let is_cut = |edge: usize, at: usize| edge.abs_diff(at) <= 1 && (1..self.document.text.len()).contains(&edge);
         let maybe_cut = place.is_some_and(|place| {
             is_cut(span.start, place.start) || is_cut(span.end, place.end) || is_cut(*lead, place.end)
         });
-        // A piece that lacks a fact often says false, and seldom true.
         let terms =
             [(place.is_some() || part.value == true, STATED), (span.start == 0, IN_FIRST_PIECE), (maybe_cut, AT_A_CUT)];
-        confidence.max(0.01).ln()
+        confidence.max(LEAST_CONFIDENCE).ln()
             + PER_LABEL_WORD * labels as f32
             + terms.iter().filter(|(holds, _)| *holds).map(|(_, weight)| weight).sum::<f32>()
     }
@@ -188,20 +183,25 @@ impl<'a> Merger<'a> {
         part.value.clone()
     }
 
-    fn keep_notes(&mut self, path: &Path, part: &Part) {
-        let notes = part.piece.answer.notes.iter().filter(|note| note.path == part.path);
-        self.merged.notes.extend(notes.map(|note| Fault::new(path.clone(), &note.message)));
+    /// Keeps what the pieces warned of these parts themselves.
+    fn keep_warnings(&mut self, path: &Path, parts: &[Part]) {
+        for part in parts {
+            let own = part.piece.answer.warnings.iter().filter(|warning| warning.path == part.path);
+            self.merged.warnings.extend(own.map(|warning| Warning { path: path.clone(), ..warning.clone() }));
+        }
+    }
+
+    fn warn(&mut self, path: &Path, kind: WarningKind, message: impl Into<String>) {
+        self.merged.warnings.push(Warning::new(path.clone(), kind, message));
     }
 }
 
-/// What tells values apart. Case does not, except in codes.
+/// Values with the same spelling are one value, and not rivals.
 fn spelling(value: &Value) -> String {
-    let is_code = |word: &str| word.contains(char::is_numeric) && word.contains(char::is_alphabetic);
-    let word = |word: &str| if is_code(word) { word.to_owned() } else { word.to_lowercase() };
-    value.to_string().split_inclusive(|character: char| !character.is_alphanumeric()).map(word).collect()
+    lowercase_but_codes(&value.to_string())
 }
 
-/// The rows of a list, each with all the readings of it.
+/// The rows of a list, each with what every piece gave for it.
 fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part<'a>>> {
     let items: Vec<_> = lists.iter().map(Part::items).collect();
     let repeats = |items: &Vec<Part>| items.iter().map(|item| item.value).collect::<HashSet<_>>().len() < items.len();
@@ -210,6 +210,7 @@ fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part
         list.unique || (items.iter().flatten().all(|item| item.value.is_string()) && !items.iter().any(repeats));
     let (mut rows, mut by_value) = (Vec::<Vec<Part>>::new(), HashMap::new());
     let longest_lead = lists.iter().map(|list| list.piece.excerpt.lead).max().unwrap_or(0);
+    // The rows that a later piece may read again, with their evidence.
     let mut within_reach: Vec<(usize, Evidence)> = Vec::new();
     for (items, Part { piece, .. }) in items.into_iter().zip(lists) {
         let mut shared: Vec<_> = within_reach
@@ -237,8 +238,10 @@ fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part
         within_reach.extend(shared);
     }
     // What the model makes up, such as tags, may be cut to its limit; what it reads may not.
-    if let Some(most) = list.max_items.filter(|_| shape.is_inferred()) {
-        rows.sort_by_key(|readings| std::cmp::Reverse(readings.len()));
+    if let Some(most) = list.max_items
+        && shape.is_inferred()
+    {
+        rows.sort_by_key(|versions| std::cmp::Reverse(versions.len()));
         rows.truncate(most as usize);
     }
     rows
@@ -247,7 +250,9 @@ fn rows<'a>(lists: &[Part<'a>], list: &ListShape, shape: &Shape) -> Vec<Vec<Part
 /// Each row's evidence, less what it shares with other rows, such as an account that the header names once.
 fn own_evidence<'a>(rows: &[Part<'a>]) -> Vec<Evidence<'a>> {
     let (all, mut uses): (Vec<_>, HashMap<_, usize>) = (rows.iter().map(Part::evidence).collect(), HashMap::new());
-    all.iter().flatten().for_each(|&(_, place)| *uses.entry(place).or_default() += 1);
+    for &(_, place) in all.iter().flatten() {
+        *uses.entry(place).or_default() += 1;
+    }
     let own = |evidence: Evidence<'a>| {
         let own: Vec<_> = evidence.iter().filter(|(_, place)| uses[place] == 1).cloned().collect();
         if own.is_empty() { evidence } else { own }
@@ -255,7 +260,8 @@ fn own_evidence<'a>(rows: &[Part<'a>]) -> Vec<Evidence<'a>> {
     all.into_iter().map(own).collect()
 }
 
-/// Two readings are of one row if their fields lie at the same places. Some may differ, but every piece has the lead.
+/// Two pieces gave the same row if its fields lie at the same places. If some do not, more must agree than differ,
+/// not counting those in the document's start, which every piece is shown.
 fn is_same_row(one: &Evidence, other: &Evidence, lead: usize) -> bool {
     let pairs = one.iter().filter_map(|(path, place)| Some((place, other.iter().find(|(same, _)| same == path)?.1)));
     let (common, apart): (Vec<_>, Vec<_>) = pairs.partition(|(place, other)| overlap(place, other));

@@ -1,17 +1,22 @@
-//! Holds a valid value against its document, to see whether a bound or a repair has bent it.
+//! The repair guard: refuses a value that became valid only by departing from its document.
+//!
+//! A model that is told "245 is above the maximum of 100" readily answers 100, or drops the row.
 
-use crate::evidence::{Document, day_of, overlap};
+use crate::evidence::codes::{is_inside_code, is_numbered_code};
+use crate::evidence::normalise::letters_and_digits;
+use crate::evidence::{IndexedText, day_of, overlap};
 use crate::json::{Path, excerpt};
+use crate::schema::fault::{Fault, Kind, Rejection};
 use crate::schema::shape::{Shapes, TextShape, Variant};
-use crate::{Fault, Kind, Rejection};
+use crate::warning::{Warning, WarningKind};
 use jsonschema::json::cmp::equal;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
 
 /// In a list whose items must be unique, drops an item that the model merely said again. A row
 /// whose figures the document does state that often is real, and stays for the validator to refuse.
-pub fn drop_stutters(value: &mut Value, shapes: &Shapes, document: &Document) -> Vec<Fault> {
-    let mut notes = Vec::new();
+pub fn drop_stutters(value: &mut Value, shapes: &Shapes, document: &IndexedText) -> Vec<Warning> {
+    let mut warnings = Vec::new();
     shapes.walk_mut(shapes.root, value, &Path::default(), &mut |path, _, variant, value| {
         let (Variant::List(list), Value::Array(items)) = (variant, value) else { return };
         let mut counts = HashMap::new();
@@ -19,43 +24,44 @@ pub fn drop_stutters(value: &mut Value, shapes: &Shapes, document: &Document) ->
             let count = *counts.entry(item.clone()).and_modify(|count| *count += 1).or_insert(1);
             let stutter = list.unique && count > 1 && times_figures_are_stated(item, document) < count;
             if stutter && count == 2 {
-                notes.push(Fault::new(
+                warnings.push(Warning::new(
                     path.clone(),
+                    WarningKind::Repeated,
                     format!("{} was listed more than once, and is kept once", excerpt(item)),
                 ));
             }
             !stutter
         });
     });
-    notes
+    warnings
 }
 
-/// Zero for a row with no figures.
-fn times_figures_are_stated(row: &Value, document: &Document) -> usize {
+/// How often the document states a row, judged by its figures. Zero if it has none.
+fn times_figures_are_stated(row: &Value, document: &IndexedText) -> usize {
     let figures = Path::leaves(row).into_iter().filter(|(_, leaf)| leaf.is_number());
     // The rarest that is stated at all, since a quantity of 1 is often only implied.
     figures.map(|(_, figure)| document.places(figure).len()).filter(|&times| times > 0).min().unwrap_or(0)
 }
 
-/// `earlier` holds what the rejected attempts said. Returns notes on what is doubtful or was changed.
+/// `earlier` holds what the rejected attempts said. Returns warnings of repeated rows, and of what a repair changed.
 pub fn check(
     value: &mut Value,
     earlier: &[Value],
     shapes: &Shapes,
-    document: &Document,
-) -> Result<Vec<Fault>, Rejection> {
-    let mut check = Check { document, notes: Vec::new(), faults: Vec::new() };
+    document: &IndexedText,
+) -> Result<Vec<Warning>, Rejection> {
+    let mut guard = Guard { document, warnings: Vec::new(), faults: Vec::new() };
     let aligned: Vec<_> = earlier.iter().map(|old| align(old, value)).collect();
     shapes.walk_mut(shapes.root, value, &Path::default(), &mut |path, shape, variant, value| {
         let pointer = path.pointer();
         let before: Vec<_> = aligned.iter().filter_map(|earlier| earlier.pointer(&pointer)).collect();
         match (variant, &*value) {
             _ if shapes[shape].is_inferred() => {}
-            (Variant::Text(text), _) => check.scalar(path, value, &before, Some(text)),
+            (Variant::Text(text), _) => guard.scalar(path, value, &before, Some(text)),
             (Variant::Number { bounds, .. }, _) => {
-                match before.iter().find(|old| fitted_to(bounds, old, value) && check.states(old)) {
-                    Some(old) => check.refuse_swap(path, old, value),
-                    None => check.scalar(path, value, &before, None),
+                match before.iter().find(|old| fitted_to(bounds, old, value) && guard.states(old)) {
+                    Some(old) => guard.refuse_swap(path, old, value),
+                    None => guard.scalar(path, value, &before, None),
                 }
             }
             (Variant::Record(record), _) => {
@@ -64,34 +70,38 @@ pub fn check(
                     .iter()
                     .filter(|field| value[&field.name].is_null() && !shapes[field.shape].is_inferred());
                 for field in emptied {
-                    before.iter().for_each(|before| check.emptied(&path.key(&field.name), &before[&field.name]));
+                    for before in &before {
+                        guard.emptied(&path.key(&field.name), &before[&field.name]);
+                    }
                 }
             }
             (Variant::List(list), Value::Array(rows)) => {
-                check.note_extra_copies(path, rows);
-                before.iter().for_each(|before| check.rows(path, rows, before, list.max_items));
+                guard.warn_of_extra_copies(path, rows);
+                for before in &before {
+                    guard.rows(path, rows, before, list.max_items);
+                }
             }
             _ => {}
         }
     });
-    check.faults.dedup();
-    Rejection::unless_empty(Kind::Ungrounded, check.faults)?;
+    guard.faults.dedup();
+    Rejection::unless_empty(Kind::Ungrounded, guard.faults)?;
     if let Some(first) = earlier.first() {
-        list_changes(&Path::default(), Some(first), Some(value), &mut check.notes);
+        list_changes(&Path::default(), Some(first), Some(value), &mut guard.warnings);
     }
-    Ok(check.notes)
+    Ok(guard.warnings)
 }
 
-struct Check<'a> {
-    document: &'a Document,
-    notes: Vec<Fault>,
+struct Guard<'a> {
+    document: &'a IndexedText,
+    warnings: Vec<Warning>,
     faults: Vec<Fault>,
 }
 
-impl Check<'_> {
-    /// A string that a limit stopped may end inside a word.
+impl Guard<'_> {
+    /// Whether the document states what an earlier attempt said. The early stop may have cut that inside a word.
     fn states(&self, old: &Value) -> bool {
-        !self.document.places(old).is_empty()
+        self.document.states(old)
             || old.as_str().is_some_and(|old| old.len() > 3 && !self.document.fragments(old).is_empty())
     }
 
@@ -113,7 +123,6 @@ impl Check<'_> {
 
     fn scalar(&mut self, path: &Path, value: &Value, before: &[&Value], shape: Option<&TextShape>) {
         let document = self.document;
-
         let bounded =
             shape.filter(|shape| !shape.is_calendar() && (shape.pattern.is_some() || shape.max_length.is_some()));
         if bounded.zip(value.as_str()).is_some_and(|(shape, text)| self.clips_a_code(text, shape, before)) {
@@ -124,18 +133,18 @@ impl Check<'_> {
         let too_long = |old: &str| {
             bounded.and_then(|shape| shape.max_length).is_some_and(|most| old.chars().count() as u64 > most)
         };
-        // A limit stops a string early, so the new one may run on past the old.
+        // The early stop cut the old string, so the new one may run on past its end.
         let shares_a_place = |old: &str| {
             let (was, is) = (document.fragments(old), document.places(value));
             !is.is_empty() && is.iter().all(|new| was.iter().any(|old| overlap(old, new)))
         };
         let clipped = |old: &Value| {
-            let both = old.as_str().zip(value.as_str()).filter(|_| bounded.is_some());
-            both.is_some_and(|(old, new)| {
-                (too_long(old) && (old.contains(new) || shares_a_place(old))) || drops_a_group_of_digits(old, new)
-            })
+            bounded.is_some()
+                && old.as_str().zip(value.as_str()).is_some_and(|(old, new)| {
+                    (too_long(old) && (old.contains(new) || shares_a_place(old))) || drops_a_group_of_digits(old, new)
+                })
         };
-        let swapped = |old: &Value| clipped(old) || (document.places(value).is_empty() && !respelt(old, value));
+        let swapped = |old: &Value| clipped(old) || (!document.states(value) && !respelt(old, value));
         if let Some(old) = before.iter().find(|old| swapped(old) && self.states(old)) {
             self.refuse_swap(path, old, value);
         }
@@ -144,9 +153,7 @@ impl Check<'_> {
     /// Whether a string fits its pattern or its length only by being a piece of a longer code.
     fn clips_a_code(&self, text: &str, shape: &TextShape, before: &[&Value]) -> bool {
         let at_a_bound = shape.pattern.is_some() || shape.max_length == Some(text.chars().count() as u64);
-        // A short or wordlike value, such as a country code, turns up inside words by chance.
-        let looks_like_code =
-            text.len() > 2 && text.contains(|character: char| character.is_ascii_digit()) && day_of(text).is_none();
+        let looks_like_code = is_numbered_code(text) && day_of(text).is_none();
         let cut_from_earlier =
             before.iter().filter_map(|old| old.as_str()).any(|old| old != text && old.contains(text));
         let fragments = if at_a_bound && (looks_like_code || cut_from_earlier) {
@@ -154,17 +161,19 @@ impl Check<'_> {
         } else {
             Vec::new()
         };
-        !fragments.is_empty() && fragments.iter().all(|span| self.document.is_inside_code(span))
+        !fragments.is_empty() && fragments.iter().all(|span| is_inside_code(&self.document.text, span))
     }
 
-    /// Each copy of a row finds evidence, but it may be the same evidence every time.
-    fn note_extra_copies(&mut self, path: &Path, rows: &[Value]) {
+    /// Warns of a row that is listed more often than it is stated. Every copy has a source, so nothing else would.
+    fn warn_of_extra_copies(&mut self, path: &Path, rows: &[Value]) {
         let mut copies = indexmap::IndexMap::<_, usize>::new();
-        rows.iter().for_each(|row| *copies.entry(row).or_default() += 1);
+        for row in rows {
+            *copies.entry(row).or_default() += 1;
+        }
         for (row, count) in copies.into_iter().filter(|&(_, count)| count > 1) {
             if (1..count).contains(&times_figures_are_stated(row, self.document)) {
                 let message = format!("{} is listed {count} times, more often than the text states it", excerpt(row));
-                self.notes.push(Fault::new(path.clone(), message));
+                self.warnings.push(Warning::new(path.clone(), WarningKind::Repeated, message));
             }
         }
     }
@@ -174,9 +183,7 @@ impl Check<'_> {
         let Some(before) = before.as_array().filter(|before| before.len() > rows.len()) else { return };
         let overflowed = max_items.is_some_and(|most| before.len() as u64 > most);
         let times_stated = |row: &Value| match times_figures_are_stated(row, self.document) {
-            0 if overflowed => {
-                usize::from(Path::leaves(row).iter().any(|(_, leaf)| !self.document.places(leaf).is_empty()))
-            }
+            0 if overflowed => usize::from(Path::leaves(row).iter().any(|(_, leaf)| self.document.states(leaf))),
             times => times,
         };
         let count = |rows: &[Value], row| rows.iter().filter(|other| equal(other, row)).count();
@@ -200,7 +207,7 @@ fn fitted_to(bounds: &Map<String, Value>, old: &Value, new: &Value) -> bool {
     old.is_number() && !equal(old, new) && bounds.values().any(|bound| same_start || equal(bound, new))
 }
 
-/// As "1234 5678" does of "1234 5678 9012".
+/// Whether the new string is the old one less a group of digits, as "1234 5678" is of "1234 5678 9012".
 fn drops_a_group_of_digits(old: &str, new: &str) -> bool {
     let meet = |left: &str, right: &str| {
         left.trim_end().ends_with(char::is_numeric) && right.trim_start().starts_with(char::is_numeric)
@@ -211,10 +218,9 @@ fn drops_a_group_of_digits(old: &str, new: &str) -> bool {
 /// Whether two strings differ only in case, punctuation, or a prefix that a format asks for, as
 /// "555 0100" and "+1-555-0100" do. A bare symbol, such as "$", may be spelt out.
 fn respelt(old: &Value, new: &Value) -> bool {
-    let core = |text: &str| {
-        text.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect::<String>()
+    let [Some(old), Some(new)] = [old, new].map(|value| value.as_str().map(letters_and_digits)) else {
+        return equal(old, new);
     };
-    let (Some(old), Some(new)) = (old.as_str().map(core), new.as_str().map(core)) else { return equal(old, new) };
     let is_formal =
         |prefix: &str| matches!(prefix, "http" | "https") || prefix.bytes().all(|byte| byte.is_ascii_digit());
     old.is_empty() || new.strip_suffix(&old).is_some_and(is_formal)
@@ -241,33 +247,35 @@ fn align(old: &Value, new: &Value) -> Value {
     }
 }
 
-fn list_changes(path: &Path, old: Option<&Value>, new: Option<&Value>, notes: &mut Vec<Fault>) {
-    let mut note = |change: String| notes.push(Fault::new(path.clone(), format!("a repair {change}")));
+fn list_changes(path: &Path, old: Option<&Value>, new: Option<&Value>, warnings: &mut Vec<Warning>) {
+    let mut warn =
+        |change: String| warnings.push(Warning::new(path.clone(), WarningKind::Repaired, format!("a repair {change}")));
     match (old, new) {
         (Some(Value::Object(old)), Some(Value::Object(new))) => {
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                list_changes(&path.key(key), old.get(key), new.get(key), notes);
+                list_changes(&path.key(key), old.get(key), new.get(key), warnings);
             }
         }
         (Some(Value::Array(old)), Some(Value::Array(new))) if old.len() == new.len() => {
-            old.iter()
-                .zip(new)
-                .enumerate()
-                .for_each(|(at, (old, new))| list_changes(&path.index(at), Some(old), Some(new), notes));
+            for (at, (old, new)) in old.iter().zip(new).enumerate() {
+                list_changes(&path.index(at), Some(old), Some(new), warnings);
+            }
         }
         (Some(Value::Array(old)), Some(Value::Array(new))) => {
             let mut added: Vec<_> = new.iter().collect();
             for row in old {
                 match added.iter().position(|other| equal(other, row)) {
                     Some(kept) => drop(added.remove(kept)),
-                    None => note(format!("removed {}", excerpt(row))),
+                    None => warn(format!("removed {}", excerpt(row))),
                 }
             }
-            added.into_iter().for_each(|row| note(format!("added {}", excerpt(row))));
+            for row in added {
+                warn(format!("added {}", excerpt(row)));
+            }
         }
-        (Some(old), Some(new)) if !equal(old, new) => note(format!("changed {} to {}", excerpt(old), excerpt(new))),
-        (Some(old), None) => note(format!("removed {}", excerpt(old))),
-        (None, Some(new)) => note(format!("added {}", excerpt(new))),
+        (Some(old), Some(new)) if !equal(old, new) => warn(format!("changed {} to {}", excerpt(old), excerpt(new))),
+        (Some(old), None) => warn(format!("removed {}", excerpt(old))),
+        (None, Some(new)) => warn(format!("added {}", excerpt(new))),
         _ => {}
     }
 }

@@ -1,27 +1,17 @@
-//! How like the examples' values a passage is: in where it starts and ends, its length, and its words.
-//!
-//! Small models find the right region of a form, and then start or stop a line off. Every figure
-//! here is added to a log-probability, so a model that is sure overrules it.
+//! The span prior: how like the examples' values a passage is, in where it starts and ends, its length and its words.
 
-use super::habits::ENOUGH_EXAMPLES;
-use crate::evidence::{Document, Edge, Passage, Span, words};
+use super::weights::field_stats::ENOUGH_EXAMPLES;
+use super::weights::span_prior::*;
+use crate::evidence::{Edge, IndexedText, Passage, Span, words};
 use std::collections::{HashMap, HashSet};
 
-const OFF_A_LINE: f32 = 3.0;
-const OFF_A_DATE: f32 = 5.0;
-const INSIDE_A_CODE: f32 = 2.0;
-const BEFORE_AN_INCH_MARK: f32 = 5.0;
-const MOST_FOR_LENGTH: f32 = 3.0;
-const MOST_FOR_A_LINE: f32 = 1.5;
-/// Lengths are taken to vary at least this much, as logarithms.
-const LEAST_SPREAD: f32 = 0.25;
-const LINES_AHEAD: usize = 3;
-
 #[derive(Clone, Default)]
-pub struct Likeness {
+pub struct SpanPrior {
+    /// Whether the field's name ends in "date".
     pub is_named_date: bool,
-    /// One for each value that is a passage of its text.
+    /// The logarithm of the length of each value that is a passage of its text.
     log_lengths: Vec<f32>,
+    /// How many of those start a line, end a line, and are a date.
     starting_lines: usize,
     ending_lines: usize,
     dates: usize,
@@ -31,18 +21,18 @@ pub struct Likeness {
     words: HashMap<String, [usize; 2]>,
 }
 
-/// Where each line of a document ends, and how much its words speak for a field.
-pub type Lines = Vec<(usize, f32)>;
+/// Where each line of a document ends, and how typical its words are of a field.
+pub type LineScores = Vec<(usize, f32)>;
 
-/// A number counts by its length, since a postcode is like any other.
+/// The words of a text, with each number as only its length, since one postcode is like any other.
 fn word_kinds(text: &str) -> HashSet<String> {
     let kind =
         |word: &str| if word.starts_with(char::is_numeric) { "0".repeat(word.len()) } else { word.to_lowercase() };
     words(text).filter(|span| span.len() > 1).map(|span| kind(&text[span])).collect()
 }
 
-impl Likeness {
-    pub fn observe(&mut self, value: &str, document: &Document) {
+impl SpanPrior {
+    pub fn observe(&mut self, value: &str, document: &IndexedText) {
         let passages = document.verbatim(value);
         let Some(Span { start, end }) = passages.first().map(|passage| passage.span.clone()) else { return };
         let any = |holds: fn(&Passage) -> bool| usize::from(passages.iter().any(holds));
@@ -53,7 +43,9 @@ impl Likeness {
         self.stops_kept += if value.ends_with('.') { 1 } else { -isize::from(document.text[end..].starts_with('.')) };
         let outside = format!("{} {}", &document.text[..start], &document.text[end..]);
         for (side, text) in [value, &outside].into_iter().enumerate() {
-            word_kinds(text).into_iter().for_each(|word| self.words.entry(word).or_default()[side] += 1);
+            for word in word_kinds(text) {
+                self.words.entry(word).or_default()[side] += 1;
+            }
         }
     }
 
@@ -71,22 +63,24 @@ impl Likeness {
     }
 
     /// Empty unless the field's values start lines.
-    pub fn lines(&self, document: &Document) -> Lines {
+    pub fn line_scores(&self, document: &IndexedText) -> LineScores {
+        if !self.is_always(self.starting_lines) {
+            return LineScores::new();
+        }
         let vote = |word: &String| match self.words.get(word) {
             Some(&[inside, outside]) if inside >= outside => 1.0,
             Some(&[0, outside]) if outside > 1 => -1.0,
             _ => 0.0,
         };
-        let lines = document.text.split_inclusive('\n').filter(|_| self.is_always(self.starting_lines));
         let rate = |end: &mut usize, line: &str| {
             *end += line.len();
             Some((*end, word_kinds(line).iter().map(vote).sum::<f32>().clamp(-MOST_FOR_A_LINE, MOST_FOR_A_LINE)))
         };
-        lines.scan(0, rate).collect()
+        document.text.split_inclusive('\n').scan(0, rate).collect()
     }
 
-    /// For a passage that is not yet `closed`, the best that it may still come to.
-    pub fn of(&self, passage: &Passage, closed: bool, document: &Document, lines: &Lines) -> f32 {
+    /// The logit bias of a passage. If it is not yet `closed`, this is the best that it may still come to.
+    pub fn score(&self, passage: &Passage, closed: bool, document: &IndexedText, lines: &LineScores) -> f32 {
         let is_date = (self.is_always(self.dates) || (self.is_named_date && self.dates == self.quoted()))
             && document.dates().has_years();
         let cost = |edge: Edge, at_lines: usize| {
@@ -112,11 +106,14 @@ impl Likeness {
         } else {
             0.0
         };
-        covered + to_gain - cost(passage.start, self.starting_lines) - ending - self.oddness(passage.span.len(), closed)
+        covered + to_gain
+            - cost(passage.start, self.starting_lines)
+            - ending
+            - self.length_penalty(passage.span.len(), closed)
     }
 
-    /// Under a log-normal law of lengths.
-    fn oddness(&self, length: usize, closed: bool) -> f32 {
+    /// From a log-normal distribution fitted to the examples' lengths. An unfinished passage is never too short.
+    fn length_penalty(&self, length: usize, closed: bool) -> f32 {
         let count = self.quoted() as f32;
         let mean = self.log_lengths.iter().sum::<f32>() / count;
         let variance = self.log_lengths.iter().map(|length| (length - mean).powi(2)).sum::<f32>() / (count - 1.0);
