@@ -89,9 +89,12 @@ impl Reader {
         let bytes = crate::read_bytes(file.open()?, MAX_DOCUMENT_BYTES)?;
         // A PDF that comes down a pipe has no name, and may well be all ASCII.
         let format = if bytes.starts_with(b"%PDF-") { Format::Pdf } else { file.format };
-        let document =
-            if format == Format::Text { formats::plain(&bytes)?.into() } else { self.sandbox.parse(format, bytes)? };
-        Ok(take(Input::new(&*file.name, Ok::<Document, _>(document))))
+        if format == Format::Text {
+            return Ok(take(Input::new(&*file.name, Ok(formats::plain(&bytes)?))));
+        }
+        self.sandbox.parse(&formats::Request { format }, &bytes, &mut |_member, parsed| {
+            take(Input::new(&*file.name, parsed.map_err(|cause| file.unreadable(cause))))
+        })
     }
 }
 

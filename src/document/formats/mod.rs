@@ -1,5 +1,6 @@
 //! The parser of each format.
 
+pub mod context;
 mod html;
 mod mail;
 mod pdf;
@@ -7,13 +8,30 @@ mod pdf;
 use super::lines::LineFeeds;
 use super::{Document, Format, MAX_DOCUMENT_BYTES};
 use anyhow::{Result, bail, ensure};
+use context::Context;
+use serde::{Deserialize, Serialize};
 use std::io::Cursor;
+
+/// What the parsers are told of a file.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub format: Format,
+}
+
+/// What they give for it, or for each of its members.
+pub type Parsed = Document;
 
 pub fn plain(bytes: &[u8]) -> Result<String> {
     Ok(crate::read_text(LineFeeds::new(crate::decoded(bytes)), MAX_DOCUMENT_BYTES)?)
 }
 
-pub fn parse(format: Format, bytes: Vec<u8>) -> Result<Document> {
+/// Hands over each document of a file.
+pub fn parse_file(request: Request, bytes: Vec<u8>, context: &mut Context) -> Result<()> {
+    context.document(None, |context| parse(request.format, bytes, context))
+}
+
+pub fn parse(format: Format, bytes: Vec<u8>, context: &mut Context) -> Result<Document> {
+    context.progress()?;
     let document = match format {
         Format::Pdf => pdf::read(bytes)?,
         Format::Docx => docx(bytes)?,

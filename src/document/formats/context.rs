@@ -1,0 +1,84 @@
+//! What a parser has beside its bytes: a line to the reader that waits for it.
+
+use super::Parsed;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub const PARSER_FAILED: &str = "the file is damaged, or needs more than 2 GB to read";
+
+/// What a parser tells the reader. Each one starts the time limit again.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Progress,
+    /// A document is begun. It has a name if it is a member of the file.
+    Begun(Option<String>),
+    Parsed(Result<Parsed, String>),
+    /// The file is at its end, or the rest of it cannot be read.
+    Finished(Result<(), String>),
+}
+
+/// It lasts from file to file.
+pub struct Context {
+    /// How many files lie around the one that is being parsed.
+    pub depth: usize,
+    /// How many of the file's next documents the reader has already, from a parser that then died.
+    skip: usize,
+    reports: Box<dyn Write>,
+}
+
+impl Context {
+    pub fn new(reports: Box<dyn Write>) -> Self {
+        Self { depth: 0, skip: 0, reports }
+    }
+
+    /// Runs the parser of a whole file, which hands over its documents with [`Self::document`].
+    pub fn file(&mut self, skip: usize, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        (self.depth, self.skip) = (0, skip);
+        let end = self.guarded(parse);
+        self.report(&Report::Finished(end))
+    }
+
+    /// Hands over one document: the file itself, or a `member` of it. Whatever happens in `parse`, be it an error, a
+    /// crash or a hang, costs this document alone. Calls do not nest.
+    ///
+    /// # Errors
+    /// Only if the reader has gone.
+    pub fn document(&mut self, member: Option<&str>, parse: impl FnOnce(&mut Self) -> Result<Parsed>) -> Result<()> {
+        if self.skip > 0 {
+            self.skip -= 1;
+            return self.progress();
+        }
+        self.report(&Report::Begun(member.map(str::to_owned)))?;
+        let parsed = self.guarded(parse);
+        self.report(&Report::Parsed(parsed))
+    }
+
+    /// Starts the time limit again. Call it for each page or attachment, and for nothing that can go on for ever.
+    ///
+    /// # Errors
+    /// Only if the reader has gone.
+    pub fn progress(&mut self) -> Result<()> {
+        self.report(&Report::Progress)
+    }
+
+    fn guarded<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T, String> {
+        let depth = self.depth;
+        let result = catch_unwind(AssertUnwindSafe(|| parse(self)));
+        self.depth = depth;
+        result.map_err(|_| PARSER_FAILED)?.map_err(|error| format!("{error:#}"))
+    }
+
+    fn report(&mut self, report: &Report) -> Result<()> {
+        write_line(&mut self.reports, report)
+    }
+}
+
+/// One message, as a line of JSON.
+pub fn write_line(out: &mut dyn Write, message: &impl Serialize) -> Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    out.write_all(&line)?;
+    Ok(out.flush()?)
+}
