@@ -15,5 +15,6 @@ mod repair;
 mod replies;
 mod schemas;
 mod server;
+mod stored;
 mod tiny_model;
 mod typed;
