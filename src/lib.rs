@@ -50,6 +50,8 @@ mod warning;
 
 #[cfg(feature = "model")]
 mod engine;
+#[cfg(feature = "hub")]
+mod hub;
 #[cfg(feature = "model")]
 mod kernels;
 #[cfg(feature = "model")]
@@ -70,6 +72,8 @@ pub use extract::{
 #[cfg(feature = "remote")]
 pub use generate::remote::{Remote, RemoteError};
 pub use generate::{Generator, Usage};
+#[cfg(feature = "hub")]
+pub use hub::{Download, OnDownload};
 pub use json::{Path, inline as json_line, parse_value as parse_json};
 pub use schema::fault::{Fault, Kind, Rejection};
 pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};

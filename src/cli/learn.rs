@@ -68,6 +68,7 @@ impl Learn {
         bar.finish_and_clear();
         let Learnt { f1_before, f1_after, .. } = learnt.map_err(|error| match error {
             LearnError::Example { index, cause } => anyhow!("{}: {cause}", places[index]),
+            LearnError::Exists(_) => anyhow!("{error}; pass --overwrite to replace it"),
             other => other.into(),
         })?;
         eprintln!(

@@ -2,9 +2,13 @@
 
 use super::{Status, count};
 use anyhow::{Context, Result};
-use formwork::{CatalogueEntry, Device, DiskCache, Family, Kernel, ModelOptions};
-use indicatif::DecimalBytes;
+use formwork::{CatalogueEntry, Device, DiskCache, Download, Family, Kernel, ModelOptions, OnDownload};
+use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
 use std::io::Write;
+use std::sync::Mutex;
+
+/// Smaller files are downloaded without a word.
+const ANNOUNCED_BYTES: u64 = 10_000_000;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model options")]
@@ -56,9 +60,33 @@ impl ModelArgs {
             context: self.context,
             drafts: !self.no_drafts,
             disk_cache: default.disk_cache.filter(|_| !self.no_cache).map(limit),
+            on_download: download_bar(),
             ..default
         }
     }
+}
+
+/// Announces large downloads on standard error, with a bar on a terminal.
+pub fn download_bar() -> OnDownload {
+    let bar = Mutex::new(ProgressBar::hidden());
+    OnDownload::new(move |step| {
+        let mut bar = bar.lock().unwrap();
+        match step {
+            Download::Started { repository, file, folder, bytes, resumed_at } if bytes >= ANNOUNCED_BYTES => {
+                let (size, folder) = (DecimalBytes(bytes), folder.display());
+                let _ = writeln!(std::io::stderr(), "Downloading {file} of {repository} ({size}) to {folder}");
+                let style =
+                    ProgressStyle::with_template("{wide_bar} {decimal_bytes} at {decimal_bytes_per_sec}, {eta} left");
+                *bar = ProgressBar::new(bytes).with_style(style.expect("it is valid")).with_position(resumed_at);
+            }
+            Download::Received { bytes } => bar.set_position(bytes),
+            Download::Ended => std::mem::replace(&mut *bar, ProgressBar::hidden()).finish_and_clear(),
+            Download::Waiting { pause } => {
+                let _ = writeln!(std::io::stderr(), "Hugging Face is busy; trying again in {}", HumanDuration(pause));
+            }
+            _ => {}
+        }
+    })
 }
 
 #[derive(clap::Subcommand)]
@@ -94,7 +122,9 @@ impl Models {
                     writeln!(out, "{title:<24} {checked}")?;
                 }
             }
-            Self::Pull { model } => CatalogueEntry::pull(&model)?,
+            Self::Pull { model } => {
+                CatalogueEntry::pull(&model, &ModelOptions { on_download: download_bar(), ..ModelOptions::default() })?
+            }
             Self::Remove { model } => {
                 let freed = CatalogueEntry::remove(&model)
                     .map_err(|error| anyhow::anyhow!("cannot remove {}: {}", error.model, error.cause))?;

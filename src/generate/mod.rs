@@ -1,6 +1,8 @@
 //! The text-level seam: messages and a constraint in, a reply and its usage out.
 
 pub(crate) mod guide;
+#[cfg(any(feature = "hub", feature = "remote"))]
+pub(crate) mod http;
 #[cfg(feature = "remote")]
 pub(crate) mod remote;
 

@@ -21,9 +21,9 @@ const HIDDEN: f32 = -1e30;
 pub struct Queries<'a> {
     pub rows: &'a Rows,
     /// Each row's cosines and then its sines.
-    pub turns: &'a Rows,
+    pub cos_sin: &'a Rows,
     /// Each row's pages, and its position in them.
-    pub places: &'a [(&'a [Arc<Page>], usize)],
+    pub row_positions: &'a [(&'a [Arc<Page>], usize)],
     /// How many positions a row sees, its own included.
     pub window: usize,
     pub score_divisor: f32,
@@ -97,12 +97,13 @@ impl<'a> Attend<'a> {
     }
 
     fn runs(&self) -> Vec<Run<'a>> {
-        let places: Vec<_> = self.share.clone().map(|query| self.queries.places[self.locate(query).0]).collect();
-        let last_position = places.iter().map(|&(_, position)| position).max().unwrap_or(0);
+        let row_positions: Vec<_> =
+            self.share.clone().map(|query| self.queries.row_positions[self.locate(query).0]).collect();
+        let last_position = row_positions.iter().map(|&(_, position)| position).max().unwrap_or(0);
         let mut runs = Vec::<Run>::new();
         for first_position in (0..=last_position).step_by(PAGE_POSITIONS) {
             let mut previous = None;
-            for (query, &(pages, position)) in places.iter().enumerate() {
+            for (query, &(pages, position)) in row_positions.iter().enumerate() {
                 let is_seen = position >= first_position
                     && self.queries.first_visible(position) < first_position + PAGE_POSITIONS;
                 let page = is_seen.then(|| &pages[first_position / PAGE_POSITIONS]);
@@ -133,9 +134,10 @@ impl Job for Attend<'_> {
         };
         for (query, words) in self.share.clone().zip(softmax.words.chunks_mut(dimension / 2)) {
             let (row, columns) = self.locate(query);
-            let scale = rotate_to_words(simd, &self.queries.rows.row(row)[columns], self.queries.turns.row(row), words);
+            let scale =
+                rotate_to_words(simd, &self.queries.rows.row(row)[columns], self.queries.cos_sin.row(row), words);
             let scale = scale * std::f32::consts::LOG2_E / self.queries.score_divisor;
-            let position = self.queries.places[row].1;
+            let position = self.queries.row_positions[row].1;
             softmax.queries.push(Query {
                 position,
                 first_visible: self.queries.first_visible(position),

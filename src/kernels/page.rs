@@ -89,15 +89,15 @@ impl<'a> HeadPage<'a> {
 impl Cpu {
     /// Appends rows of keys and values to their sequences. A sequence is its pages and the
     /// positions that its rows take; a page that another sequence shares is copied first.
-    /// `turns` holds each row's cosines and then its sines.
+    /// `cos_sin` holds RoPE's cosines and then its sines for each row.
     pub fn append<'a>(
         &self,
         heads: Heads,
         layer: usize,
         sequences: impl Iterator<Item = (&'a mut Vec<Arc<Page>>, std::ops::Range<usize>)>,
-        [keys, values, turns]: [&Rows; 3],
+        [keys, values, cos_sin]: [&Rows; 3],
     ) {
-        let task = |head| Append { head, keys, values, turns, runs: Vec::new() };
+        let task = |head| Append { head, keys, values, cos_sin, runs: Vec::new() };
         let mut tasks: Vec<_> = (0..heads.key_heads).map(task).collect();
         for (pages, positions) in sequences {
             pages.resize_with(positions.end.div_ceil(PAGE_POSITIONS), || Arc::new(Page::new(heads)));
@@ -117,7 +117,7 @@ struct Append<'a> {
     head: usize,
     keys: &'a Rows,
     values: &'a Rows,
-    turns: &'a Rows,
+    cos_sin: &'a Rows,
     /// Where consecutive rows go: this head's part of a page, and the slots in it.
     runs: Vec<(&'a mut [i32], std::ops::Range<usize>)>,
 }
@@ -125,7 +125,7 @@ struct Append<'a> {
 impl Job for Append<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let dimension = self.turns.width;
+        let dimension = self.cos_sin.width;
         let columns = self.head * dimension..(self.head + 1) * dimension;
         let mut pairs = vec![0; dimension / 2];
         let mut row = 0;
@@ -135,7 +135,7 @@ impl Job for Append<'_> {
             let scales: &mut [f32] = bytemuck::cast_slice_mut(scales);
             for slot in slots {
                 scales[slot] =
-                    rotate_to_words(simd, &self.keys.row(row)[columns.clone()], self.turns.row(row), &mut pairs);
+                    rotate_to_words(simd, &self.keys.row(row)[columns.clone()], self.cos_sin.row(row), &mut pairs);
                 for (lanes, &pair) in keys.chunks_exact_mut(PAGE_POSITIONS).zip(&pairs) {
                     lanes[slot] = pair;
                 }
@@ -160,12 +160,12 @@ fn word_scale<S: Simd>(simd: S, vector: &[f32]) -> f32 {
 
 /// Applies the rotary position to a query or key, writes it as pairs of words, and returns their scale.
 #[inline(always)]
-pub(super) fn rotate_to_words<S: Simd>(simd: S, vector: &[f32], turns: &[f32], pairs: &mut [i32]) -> f32 {
-    // A rotation keeps the length, and no turn has a gain above one.
+pub(super) fn rotate_to_words<S: Simd>(simd: S, vector: &[f32], cos_sin: &[f32], pairs: &mut [i32]) -> f32 {
+    // A rotation keeps the length, and RoPE's scale is at most one.
     let scale = word_scale(simd, vector);
     let (half, inverse) = (pairs.len(), 1.0 / scale);
     let (first, second, cosines, sines) =
-        (&vector[..half], &vector[half..][..half], &turns[..half], &turns[half..][..half]);
+        (&vector[..half], &vector[half..][..half], &cos_sin[..half], &cos_sin[half..][..half]);
     for index in 0..half {
         let low = nearest((first[index] * cosines[index] - second[index] * sines[index]) * inverse);
         let high = nearest((second[index] * cosines[index] + first[index] * sines[index]) * inverse);

@@ -11,10 +11,12 @@ pub enum Activation {
 }
 
 impl Cpu {
-    /// Each stretch of a row that is as long as `gains` is normalised by itself.
-    pub fn rms_norm(&self, input: &Rows, gains: &[f32], epsilon: f32) -> Rows {
+    /// If `norm_weights` is shorter than a row, as for heads, each slice of that length is normalised alone.
+    pub fn rms_norm(&self, input: &Rows, norm_weights: &[f32], epsilon: f32) -> Rows {
         let mut output = Rows::unfilled(input.count(), input.width);
-        self.each_pair(&mut output, input, |output, input| self.kernel.run(Norm { output, input, gains, epsilon }));
+        self.each_pair(&mut output, input, |output, input| {
+            self.kernel.run(Norm { output, input, norm_weights, epsilon })
+        });
         output
     }
 
@@ -68,18 +70,18 @@ pub(super) fn sum_of_squares<S: Simd>(simd: S, values: &[f32]) -> f32 {
 struct Norm<'a> {
     output: &'a mut [f32],
     input: &'a [f32],
-    gains: &'a [f32],
+    norm_weights: &'a [f32],
     epsilon: f32,
 }
 
 impl Job for Norm<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let width = self.gains.len();
+        let width = self.norm_weights.len();
         for (output, input) in self.output.chunks_mut(width).zip(self.input.chunks(width)) {
             let scale = (sum_of_squares(simd, input) / width as f32 + self.epsilon).sqrt().recip();
-            for ((output, input), gain) in output.iter_mut().zip(input).zip(self.gains) {
-                *output = input * scale * gain;
+            for ((output, input), weight) in output.iter_mut().zip(input).zip(self.norm_weights) {
+                *output = input * scale * weight;
             }
         }
     }

@@ -135,7 +135,7 @@ fn norms_and_gates_match_their_formulas() {
     let size = (dot(&input.values, &input.values) / 96.0 + 0.5).sqrt();
     for cpu in cpus() {
         let normed = cpu.rms_norm(&input, &other.values, 0.5);
-        assert_close(&normed.values, &pairs().map(|(value, gain)| value / size * gain).collect::<Vec<_>>(), 1e-5);
+        assert_close(&normed.values, &pairs().map(|(value, weight)| value / size * weight).collect::<Vec<_>>(), 1e-5);
         let mut gated = input.clone();
         cpu.gate(&mut gated, &other, Activation::Gelu);
         let gelu = |x: f64| 0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh());
@@ -156,7 +156,7 @@ struct Attention {
     queries: Rows,
     keys: Rows,
     values: Rows,
-    turns: Rows,
+    cos_sin: Rows,
     window: usize,
 }
 
@@ -167,29 +167,35 @@ impl Attention {
         let angles = random_rows(rng, positions, HEADS.dimension / 2);
         let turn =
             |row| [f32::cos, f32::sin].map(|wave| angles.row(row).iter().map(|&angle| wave(angle)).collect::<Vec<_>>());
-        let turns = Rows { values: (0..positions).flat_map(turn).flatten().collect(), width: HEADS.dimension };
-        Self { queries, keys, values, turns, window: usize::MAX }
+        let cos_sin = Rows { values: (0..positions).flat_map(turn).flatten().collect(), width: HEADS.dimension };
+        Self { queries, keys, values, cos_sin, window: usize::MAX }
     }
 
     fn feed(&self, cpu: &Cpu, pages: &mut Vec<Arc<Page>>, positions: std::ops::Range<usize>) -> Rows {
         let indices: Vec<_> = positions.clone().collect();
-        let [rows, keys, values, turns] =
-            [&self.queries, &self.keys, &self.values, &self.turns].map(|rows| rows.select(&indices));
-        cpu.append(HEADS, 1, [(&mut *pages, positions.clone())].into_iter(), [&keys, &values, &turns]);
-        let places: Vec<_> = positions.map(|position| (&pages[..], position)).collect();
+        let [rows, keys, values, cos_sin] =
+            [&self.queries, &self.keys, &self.values, &self.cos_sin].map(|rows| rows.select(&indices));
+        cpu.append(HEADS, 1, [(&mut *pages, positions.clone())].into_iter(), [&keys, &values, &cos_sin]);
+        let row_positions: Vec<_> = positions.map(|position| (&pages[..], position)).collect();
         cpu.attend(
             HEADS,
             1,
-            &Queries { rows: &rows, turns: &turns, places: &places, window: self.window, score_divisor: 96f32.sqrt() },
+            &Queries {
+                rows: &rows,
+                cos_sin: &cos_sin,
+                row_positions: &row_positions,
+                window: self.window,
+                score_divisor: 96f32.sqrt(),
+            },
         )
     }
 
     fn naive(&self, position: usize, head: usize) -> Vec<f64> {
         let (size, half) = (HEADS.dimension, HEADS.dimension / 2);
         let rotated = |rows: &Rows, at: usize, head: usize| -> Vec<f32> {
-            let (vector, turns) = (&rows.row(at)[head * size..], self.turns.row(at));
+            let (vector, cos_sin) = (&rows.row(at)[head * size..], self.cos_sin.row(at));
             let partner = |i: usize| if i < half { -vector[i + half] } else { vector[i - half] };
-            (0..size).map(|i| vector[i] * turns[i % half] + partner(i) * turns[half + i % half]).collect()
+            (0..size).map(|i| vector[i] * cos_sin[i % half] + partner(i) * cos_sin[half + i % half]).collect()
         };
         let query = rotated(&self.queries, position, head);
         let weight = |at| (dot(&query, &rotated(&self.keys, at, head / 3)) / (size as f64).sqrt()).exp();

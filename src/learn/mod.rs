@@ -1,23 +1,30 @@
 //! Trains a low-rank adapter on solved documents.
 
-pub(crate) mod adapter;
-mod lessons;
-pub(crate) mod specialist;
+mod destination;
+mod frozen;
+pub(crate) mod gradients;
+mod lora;
+mod trainer;
+mod training_set;
 
-use crate::generate::Message;
+use crate::extract::{Example, Extractor, Options, Task};
+use crate::generate::{Generator, Message};
 use crate::kernels::Cpu;
-use crate::model::Trainer;
-use crate::{CatalogueEntry, Example, Extractor, ModelOptions, Options, Schema, Score, Task, load};
-use adapter::{Adapter, Destination, Manifest};
+use crate::load::adapter::{Adapter, Manifest};
+use crate::load::{self, CatalogueEntry, LoadError, ModelOptions, adapter_prompt};
+use crate::schema::Schema;
+use crate::score::Score;
 use anyhow::{Result, ensure};
-use std::path::Path;
+use destination::Destination;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use trainer::Trainer;
 
 const MIN_EXAMPLES: usize = 5;
-/// One example in five is set aside for a while, up to this many.
+/// One example in five, up to this many, is held out for scoring until the last epoch.
 const MAX_SET_ASIDE: usize = 20;
-/// Without an adapter, a user would put this many in the prompt.
-const SHOWN_BEFORE: usize = 5;
+/// The base model is scored with this many examples in its prompt, as a user would run it.
+const BASELINE_EXAMPLES: usize = 5;
 const WARM_UP_STEPS: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +68,9 @@ pub enum LearnError {
     /// `index` counts from zero.
     #[error("example {}: {cause}", index + 1)]
     Example { index: usize, cause: String },
+    /// The folder holds an adapter, and [`LearnOptions::overwrite`] is not set.
+    #[error("{} exists", .0.display())]
+    Exists(PathBuf),
     #[error("{0}")]
     Other(String),
 }
@@ -75,11 +85,11 @@ pub fn learn(
     model: &ModelOptions,
     report: impl FnMut(Progress),
 ) -> Result<Learnt, LearnError> {
-    let outcome = Course { base, schema, examples, options, model }.run(folder, report);
+    let outcome = TrainingRun { base, schema, examples, options, model }.run(folder, report);
     outcome.map_err(|error| error.downcast().unwrap_or_else(|error| LearnError::Other(format!("{error:#}"))))
 }
 
-struct Course<'a> {
+struct TrainingRun<'a> {
     base: &'a str,
     schema: &'a Schema,
     examples: &'a [Example],
@@ -87,7 +97,7 @@ struct Course<'a> {
     model: &'a ModelOptions,
 }
 
-impl Course<'_> {
+impl TrainingRun<'_> {
     fn run(&self, folder: &Path, mut report: impl FnMut(Progress)) -> Result<Learnt> {
         let (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, count) =
             (*self.options, self.examples.len());
@@ -106,9 +116,10 @@ impl Course<'_> {
             self.base
         );
         let destination = Destination::check(folder, overwrite)?;
-        let lessons = lessons::lessons(self.examples, self.schema, &load::load_prompter(self.base, self.model)?)?;
+        let tokenised =
+            training_set::tokenise(self.examples, self.schema, &load::load_prompter(self.base, self.model)?)?;
         let (config, weights) = load::load_weights(self.base, self.model)?;
-        let manifest = Manifest::new(self.lasting_name()?, load::model_identity(self.base)?, self.schema);
+        let manifest = Manifest::new(self.portable_base_name()?, load::model_identity(self.base)?, self.schema);
 
         let mut random = fastrand::Rng::with_seed(seed);
         let mut shuffled = |mut indices: Vec<usize>| {
@@ -121,38 +132,45 @@ impl Course<'_> {
         let mut schedule: Vec<_> = (1..epochs).flat_map(|_| shuffled(others.to_vec())).collect();
         let scored_at = schedule.len();
         schedule.extend(shuffled([others, &set_aside.repeat(epochs)].concat()));
-        let (steps, tokens) = (schedule.len(), schedule.iter().map(|&index| lessons[index].tokens.len()).sum());
+        let (steps, tokens) = (schedule.len(), schedule.iter().map(|&index| tokenised[index].tokens.len()).sum());
         report(Progress::Planned {
             steps,
             tokens,
             set_aside: set_aside.len(),
-            memory_bytes: Trainer::memory(&config, rank, &lessons),
+            memory_bytes: Trainer::memory(&config, rank, &tokenised),
         });
 
-        let mut room = config.context / 2;
-        let fits = |&&index: &&usize| room.checked_sub(lessons[index].tokens.len()).map(|left| room = left).is_some();
-        let shown: Vec<_> =
-            others.iter().filter(fits).take(SHOWN_BEFORE).map(|&index| self.examples[index].clone()).collect();
-        let mut learnt = Learnt { f1_before: self.f1(self.base, &shown, set_aside)?, f1_after: 0.0 };
+        let (mut room, mut shown) = (config.context / 2, Vec::new());
+        for &index in others {
+            if shown.len() < BASELINE_EXAMPLES && tokenised[index].tokens.len() <= room {
+                room -= tokenised[index].tokens.len();
+                shown.push(self.examples[index].clone());
+            }
+        }
+        // Nothing of a half-trained adapter or of the examples belongs on disk.
+        let scoring = ModelOptions { disk_cache: None, ..self.model.clone() };
+        let f1_before = self.f1(load::load_model(self.base, &scoring)?, &shown, set_aside)?;
+        let mut f1_after = 0.0;
 
         let kernels = self.model.device.0.is_none().then(|| Cpu::new(self.model.kernel, self.model.threads));
         let device = self.model.device.0.clone().unwrap_or(candle_core::Device::Cpu);
         let mut trainer = Trainer::new(config, &weights, &device, kernels, rank, seed)?;
         for (step, &index) in schedule.iter().enumerate() {
             if step == scored_at {
-                let draft = destination.draft(&manifest, &trainer.factors())?;
-                learnt.f1_after = self.f1(&draft.path().to_string_lossy(), &[], set_aside)?;
+                let adapter = Adapter::new(manifest.clone(), &trainer.factors())?;
+                f1_after = self.f1(load::load_adapter(adapter, &scoring)?, &[], set_aside)?;
             }
+            // A linear warm-up, and a linear decay to zero.
             let share = ((step + 1) as f64 / WARM_UP_STEPS as f64).min(1.0) * (1.0 - step as f64 / steps as f64);
-            let loss = trainer.step(&lessons[index], share * learning_rate)?;
-            report(Progress::Stepped { tokens: lessons[index].tokens.len(), loss });
+            let loss = trainer.step(&tokenised[index], share * learning_rate)?;
+            report(Progress::Stepped { tokens: tokenised[index].tokens.len(), loss });
         }
-        destination.replace_with(destination.draft(&manifest, &trainer.factors())?)?;
-        Ok(learnt)
+        destination.save(&Adapter::new(manifest, &trainer.factors())?)?;
+        Ok(Learnt { f1_before, f1_after })
     }
 
-    /// The base model's name, such that it holds from any folder and for other tools.
-    fn lasting_name(&self) -> Result<String> {
+    /// A name of the base model that works from any folder, and in other tools.
+    fn portable_base_name(&self) -> Result<String> {
         Ok(match CatalogueEntry::find(self.base) {
             Some(entry) => entry.repository,
             None if self.base != load::tiny::NAME && Path::new(self.base).exists() => {
@@ -162,9 +180,7 @@ impl Course<'_> {
         })
     }
 
-    fn f1(&self, model: &str, shown: &[Example], scored: &[usize]) -> Result<f64> {
-        // Nothing of a half-trained adapter or of the examples is worth keeping on disk.
-        let generator = load::load_model(model, &ModelOptions { disk_cache: None, ..self.model.clone() })?;
+    fn f1(&self, generator: Box<dyn Generator>, shown: &[Example], scored: &[usize]) -> Result<f64> {
         let mut extractor = Extractor::new(generator, Task::new(self.schema.clone(), shown, Options::default())?);
         let (examples, mut score) = (scored.iter().map(|&index| &self.examples[index]), Score::default());
         for (example, outcome) in examples.clone().zip(extractor.extract_all(examples.map(|example| &example.text))) {
@@ -176,11 +192,11 @@ impl Course<'_> {
 
 /// If `model` is an adapter, the messages that it is shown in place of a task's schema and examples.
 /// Fails if it was trained for another schema, as each document otherwise would.
-pub fn adapter_opening(model: &str, task: &Task) -> Result<Option<Arc<[Message]>>, crate::LoadError> {
+pub fn adapter_opening(model: &str, task: &Task) -> Result<Option<Arc<[Message]>>, LoadError> {
     if !Adapter::is_in(model.as_ref()) {
         return Ok(None);
     }
     let checked = Adapter::open(model.as_ref()).and_then(|adapter| adapter.manifest.check(task.schema()));
-    checked.map_err(|error| crate::LoadError { model: model.to_owned(), cause: format!("{error:#}") })?;
-    Ok(task.options.masked.then(specialist::opening))
+    checked.map_err(|error| LoadError { model: model.to_owned(), cause: format!("{error:#}") })?;
+    Ok(task.options.masked.then(adapter_prompt::prefix))
 }

@@ -1,9 +1,9 @@
 //! A base model with an adapter merged into its weights.
 
+use super::adapter::{Adapter, Manifest};
 use super::origin::Origin;
 use super::{ModelOptions, Source};
 use crate::engine::tokenizer::TextSpec;
-use crate::learn::adapter::{Adapter, Manifest};
 use crate::model::{Config, Weights};
 use anyhow::Result;
 
@@ -32,7 +32,7 @@ impl Source for Adapted {
         Ok((config, weights))
     }
 
-    fn training(&self) -> Option<&Manifest> {
+    fn manifest(&self) -> Option<&Manifest> {
         Some(&self.adapter.manifest)
     }
 }

@@ -1,8 +1,7 @@
 //! The models that have a short name, from `models/catalogue.json`.
 
-use super::folder::Files;
-use super::hub::{Pin, Repository};
-use super::{LoadError, ModelOptions, Origin, with_origin};
+use super::{LoadError, ModelOptions, Origin, repository, with_origin};
+use crate::hub::{Pin, Repository};
 use anyhow::bail;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -17,7 +16,7 @@ pub struct CatalogueEntry {
     #[serde(skip)]
     pub bytes: u64,
     pub licence: String,
-    pub(super) files: BTreeMap<String, Pin>,
+    files: BTreeMap<String, Pin>,
 }
 
 impl CatalogueEntry {
@@ -37,18 +36,24 @@ impl CatalogueEntry {
         Self::all().into_iter().find(|entry| entry.name.eq_ignore_ascii_case(name) || entry.repository == name)
     }
 
+    pub(super) fn pinned(&self) -> Repository {
+        Repository::pinned(&self.repository, &self.revision, self.files.clone())
+    }
+
     pub fn is_downloaded(&self) -> bool {
-        let repository = Repository::pinned(self);
+        let repository = self.pinned();
         self.files.keys().all(|file| repository.existing(file).is_some())
     }
 
     /// Downloads what is missing of any model that [`super::load_model`] takes, and what is damaged of one in the catalogue.
-    pub fn pull(name: &str) -> Result<(), LoadError> {
-        with_origin(name, |mut origin| {
-            if let Origin::Hub(repository, _) = &mut origin {
-                repository.verify = true;
-            }
-            let source = origin.open(&ModelOptions::default())?;
+    pub fn pull(name: &str, options: &ModelOptions) -> Result<(), LoadError> {
+        with_origin(name, |origin| {
+            let source = match origin {
+                Origin::Hub(repository, quantisation) => {
+                    Origin::Hub(repository.with_hash_checks(), quantisation).open(options)?
+                }
+                local => local.open(options)?,
+            };
             source.text().and_then(|_| source.weights()).map(drop)
         })
     }
@@ -56,7 +61,7 @@ impl CatalogueEntry {
     /// Removes a downloaded model from the Hugging Face cache, and returns the bytes freed.
     pub fn remove(name: &str) -> Result<u64, LoadError> {
         with_origin(name, |origin| match origin {
-            Origin::Hub(repository, quantisation) => repository.remove(quantisation.as_deref()),
+            Origin::Hub(repository, quantisation) => repository::remove(&repository, quantisation.as_deref()),
             _ => bail!("it is not a download; only those are removed"),
         })
     }

@@ -32,6 +32,17 @@ impl Device {
     }
 }
 
+/// candle panics if there is no Metal device, and before macOS 15, which brought the residency sets that it uses.
+fn open_metal() -> candle_core::Result<candle_core::Device> {
+    #[cfg(all(feature = "metal", target_os = "macos"))]
+    if objc2::runtime::AnyClass::get(c"MTLResidencySetDescriptor").is_none() {
+        candle_core::bail!("it needs macOS 15 or later");
+    } else if objc2_metal::MTLCopyAllDevices().is_empty() {
+        candle_core::bail!("this machine has none");
+    }
+    candle_core::Device::new_metal(0)
+}
+
 impl std::str::FromStr for Device {
     type Err = String;
 
@@ -41,11 +52,9 @@ impl std::str::FromStr for Device {
             "auto" => return Ok(Self::best()),
             "cpu" => return Ok(Self::default()),
             "cuda" if cuda_is_available() => candle_core::Device::new_cuda(0),
-            "metal" if metal_is_available() => candle_core::Device::new_metal(0),
+            "metal" if metal_is_available() => open_metal(),
             "cuda" | "metal" => {
-                return Err(format!(
-                    "this build has no {name} device; build it with `--features {name}`, or use --device cpu"
-                ));
+                return Err(format!("this build has no {name} device, since it lacks the cargo feature {name}"));
             }
             _ => return Err(format!("there is no device {name:?}; use auto, cpu, cuda or metal")),
         };

@@ -19,7 +19,7 @@ pub struct Family {
     pub(super) head_norms: bool,
     pub(super) output_norms: bool,
     pub(super) scaled_embedding: bool,
-    pub(super) gain_offset: f32,
+    pub(super) norm_weight_offset: f32,
     /// For what `config.json` leaves out.
     pub(super) defaults: serde_json::Map<String, serde_json::Value>,
 }
@@ -33,9 +33,9 @@ impl Family {
         Self::find(name, |family| family.model_types.iter().any(|model_type| model_type == name))
     }
 
-    /// GGUF's gains hold their offset already.
+    /// GGUF's norm weights have the offset added already.
     pub(super) fn of_gguf(architecture: &str) -> Result<Self> {
-        Ok(Self { gain_offset: 0.0, ..Self::find(architecture, |family| family.gguf == architecture)? })
+        Ok(Self { norm_weight_offset: 0.0, ..Self::find(architecture, |family| family.gguf == architecture)? })
     }
 
     fn find(architecture: &str, is_named: impl Fn(&Self) -> bool) -> Result<Self> {

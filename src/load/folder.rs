@@ -26,6 +26,11 @@ pub trait Files {
         Ok(self.existing(name))
     }
 
+    /// A file that the model can do without.
+    fn find_optional(&self, name: &str) -> Result<Option<PathBuf>> {
+        self.find(name)
+    }
+
     fn require(&self, name: &str) -> Result<PathBuf> {
         self.find(name)?.with_context(|| format!("it has no {name}"))
     }
@@ -90,7 +95,7 @@ impl<F: Files> Source for Folder<F> {
                     .context("it has no chat template; use an instruction-tuned model")?,
             )?,
         };
-        let generation = files.find("generation_config.json")?.map(read_json).transpose()?.unwrap_or_default();
+        let generation = files.find_optional("generation_config.json")?.map(read_json).transpose()?.unwrap_or_default();
         let ids = |ids: &Value| {
             ids.as_array()
                 .map_or(std::slice::from_ref(ids), Vec::as_slice)
@@ -130,7 +135,7 @@ impl<F: Files> Source for Folder<F> {
                     .filter_map(|(_, shard)| shard.as_str())
                     .collect();
                 ensure!(
-                    shards.iter().all(|shard| super::hub::is_plain(shard)),
+                    shards.iter().all(|shard| crate::hub::is_plain(shard)),
                     "its index names files in other folders"
                 );
                 shards.into_iter().map(|shard| files.require(shard)).collect::<Result<_>>()?

@@ -1,14 +1,16 @@
 //! Finds a model's files, and puts an engine together from them.
 
 mod adapted;
+pub(crate) mod adapter;
+pub(crate) mod adapter_prompt;
 mod catalogue;
 mod device;
 mod family;
 mod folder;
 mod gguf;
 mod gguf_text;
-mod hub;
 mod origin;
+mod repository;
 mod rotary;
 mod settings;
 #[cfg(test)]
@@ -22,11 +24,14 @@ pub use family::Family;
 
 use crate::engine::tokenizer::{Prompter, TextSpec};
 use crate::engine::{Engine, Settings};
+use crate::generate::{Generator, remote::Remote};
+use crate::hub::OnDownload;
 use crate::kernels::{Cpu, Kernel};
-use crate::learn::{adapter::Manifest, specialist::Specialist};
+use crate::model::disk_cache::DiskCache;
 use crate::model::lm::LanguageModel;
-use crate::model::{Config, Decoder, Tensors, Tuned, Weights};
-use crate::{DiskCache, Generator};
+use crate::model::{Config, CpuBackend, Decoder, TensorBackend, Weights};
+use adapter::{Adapter, Manifest};
+use adapter_prompt::AdapterPrompt;
 use anyhow::{Result, bail};
 use origin::{Origin, stamp};
 
@@ -46,8 +51,8 @@ pub struct ModelOptions {
     pub drafts: bool,
     /// Where repacked weights and shared prompts are kept between runs, if anywhere.
     pub disk_cache: Option<DiskCache>,
-    /// Whether downloads are announced on standard error.
-    pub announce_downloads: bool,
+    /// Is told how downloads are going.
+    pub on_download: OnDownload,
 }
 
 impl Default for ModelOptions {
@@ -61,7 +66,7 @@ impl Default for ModelOptions {
             context: None,
             drafts: true,
             disk_cache: DiskCache::standard(),
-            announce_downloads: true,
+            on_download: OnDownload::default(),
         }
     }
 }
@@ -70,7 +75,7 @@ impl ModelOptions {
     /// The defaults that suit a device.
     pub fn on(device: Device) -> Self {
         let (batch, cache_tokens) = match &device.0 {
-            // It is lowered to what fits once the weights are there.
+            // Once the weights are loaded, the budget is lowered to what fits beside them.
             Some(candle_core::Device::Cuda(_)) => (128, 65_536),
             Some(candle_core::Device::Metal(_)) => (32, 8192),
             _ => return Self { device, ..Self::default() },
@@ -94,18 +99,18 @@ pub struct LoadError {
 /// A model whose settings have been read, and are of a kind that runs.
 trait Source {
     fn text(&self) -> Result<TextSpec>;
-    /// Fetches them if need be. They fit the settings.
+    /// Downloads the weights if need be, and checks their shapes against the settings.
     fn weights(&self) -> Result<(Config, Weights)>;
 
-    /// What it was trained on, if `learn` made it.
-    fn training(&self) -> Option<&Manifest> {
+    /// What it was trained on, if it is an adapter.
+    fn manifest(&self) -> Option<&Manifest> {
         None
     }
 }
 
 fn with_origin<T>(name: &str, load: impl FnOnce(Origin) -> Result<T>) -> Result<T, LoadError> {
     // A URL may hold a password.
-    let model = if crate::Remote::is_url(name) { "at that URL" } else { name };
+    let model = if Remote::is_url(name) { "at that URL" } else { name };
     Origin::find(name)
         .and_then(load)
         .map_err(|error| LoadError { model: model.to_owned(), cause: format!("{error:#}") })
@@ -119,15 +124,16 @@ fn with_source<T>(
     with_origin(name, |origin| load(&*origin.open(options)?))
 }
 
-fn tuned_decoder(source: &dyn Source, options: &ModelOptions) -> Result<Decoder<Tuned>> {
+fn cpu_decoder(source: &dyn Source, options: &ModelOptions) -> Result<Decoder<CpuBackend>> {
     let (config, weights) = source.weights()?;
-    let backend = Tuned::new(Cpu::new(options.kernel, options.threads), &config, &weights, options.disk_cache.clone())?;
+    let backend =
+        CpuBackend::new(Cpu::new(options.kernel, options.threads), &config, &weights, options.disk_cache.clone())?;
     Decoder::new(backend, config, &weights)
 }
 
-fn tensor_decoder(source: &dyn Source, device: &candle_core::Device) -> Result<Decoder<Tensors>> {
+fn tensor_decoder(source: &dyn Source, device: &candle_core::Device) -> Result<Decoder<TensorBackend>> {
     let (config, weights) = source.weights()?;
-    Decoder::new(Tensors::new(device.clone(), &config), config, &weights)
+    Decoder::new(TensorBackend::new(device.clone(), &config), config, &weights)
 }
 
 fn engine<B: crate::model::Backend + 'static>(
@@ -143,7 +149,7 @@ fn engine<B: crate::model::Backend + 'static>(
         (prompter.join().unwrap_or_else(|_| bail!("its tokenizer is invalid")), decoder)
     });
     let (decoder, ModelOptions { batch, cache_tokens, context, drafts, .. }) = (decoder?, options.clone());
-    // The rest is for the cache's spare room, and for a pass.
+    // A third of the GPU's free memory. The rest is for the cache's spare capacity and the activations.
     let fitting = options.device.free_bytes().map_or(usize::MAX, |free| free / 3 / decoder.cache_bytes_per_token());
     let settings = Settings {
         batch: batch.max(1),
@@ -152,19 +158,28 @@ fn engine<B: crate::model::Backend + 'static>(
         drafts,
     };
     let engine: Box<dyn Generator> = Box::new(Engine::new(decoder, prompter?, settings)?);
-    Ok(match source.training() {
-        Some(manifest) => Box::new(Specialist::new(engine, manifest.clone())),
+    Ok(match source.manifest() {
+        Some(manifest) => Box::new(AdapterPrompt::new(engine, manifest.clone())),
         None => engine,
     })
+}
+
+fn generator(source: &dyn Source, options: &ModelOptions) -> Result<Box<dyn Generator>> {
+    match &options.device.0 {
+        Some(device) => engine(source, options, || tensor_decoder(source, device)),
+        None => engine(source, options, || cpu_decoder(source, options)),
+    }
 }
 
 /// Loads a name from the catalogue, `tiny`, a Hugging Face repository (`owner/name`, or `owner/name:Q4_K_M`
 /// for GGUF), a model folder, an adapter's folder or a GGUF file, downloading what is missing.
 pub fn load_model(name: &str, options: &ModelOptions) -> Result<Box<dyn Generator>, LoadError> {
-    with_source(name, options, |source| match &options.device.0 {
-        Some(device) => engine(source, options, || tensor_decoder(source, device)),
-        None => engine(source, options, || tuned_decoder(source, options)),
-    })
+    with_source(name, options, |source| generator(source, options))
+}
+
+/// Loads an adapter that is not on disk, with its base model.
+pub(crate) fn load_adapter(adapter: Adapter, options: &ModelOptions) -> Result<Box<dyn Generator>> {
+    generator(&*Origin::Adapter(adapter).open(options)?, options)
 }
 
 /// A text that changes when a model's weights, tokenizer or chat template do, and with nothing else.
@@ -182,9 +197,9 @@ pub(crate) fn load_weights(name: &str, options: &ModelOptions) -> Result<(Config
     with_source(name, options, |source| source.weights())
 }
 
-/// The decoder on the tuned kernels.
+/// The decoder on the CPU kernels.
 pub fn load_decoder(name: &str, options: &ModelOptions) -> Result<impl LanguageModel + use<>, LoadError> {
-    with_source(name, options, |source| tuned_decoder(source, options))
+    with_source(name, options, |source| cpu_decoder(source, options))
 }
 
 /// The decoder on tensors: on the options' GPU, or else on the CPU in single precision.

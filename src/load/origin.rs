@@ -1,11 +1,13 @@
 //! What a model's name stands for.
 
 use super::adapted::Adapted;
-use super::folder::{self, Files, Folder};
+use super::adapter::Adapter;
+use super::folder::{self, Folder};
 use super::gguf::{self, Gguf};
-use super::hub::{Repository, is_plain};
+use super::repository::gguf_parts;
 use super::{CatalogueEntry, ModelOptions, Source, tiny};
-use crate::learn::adapter::Adapter;
+use crate::generate::remote::Remote;
+use crate::hub::{Repository, is_plain};
 use anyhow::{Result, bail};
 use std::path::{Path, PathBuf};
 
@@ -28,11 +30,11 @@ impl Origin {
             && quantisation.is_none_or(is_plain);
         Ok(match CatalogueEntry::find(name) {
             _ if name == tiny::NAME => Self::Tiny,
-            Some(entry) => Self::Hub(Repository::pinned(&entry), None),
+            Some(entry) => Self::Hub(entry.pinned(), None),
             None if Adapter::is_in(path) => Self::Adapter(Adapter::open(path)?),
             None if path.is_dir() => Self::Folder(path.into()),
             None if path.exists() => Self::Gguf(gguf::parts(name).into_iter().map(PathBuf::from).collect()),
-            None if crate::Remote::is_url(name) => bail!("this needs a model on this machine, not a server"),
+            None if Remote::is_url(name) => bail!("this needs a model on this machine, not a server"),
             None if is_repository => Self::Hub(Repository::new(repository), quantisation.map(String::from)),
             None => {
                 let names: Vec<_> = CatalogueEntry::all().into_iter().map(|entry| entry.name).collect();
@@ -51,12 +53,13 @@ impl Origin {
             Self::Gguf(parts) => Box::new(Gguf::open(&parts, options.context)?),
             Self::Folder(path) => Box::new(Folder::open(path, options.context)?),
             Self::Adapter(adapter) => Box::new(Adapted::open(adapter, options)?),
-            Self::Hub(mut repository, quantisation) => {
-                repository.announce = options.announce_downloads;
+            Self::Hub(repository, quantisation) => {
+                let repository = repository.with_progress(options.on_download.clone());
                 let Some(quantisation) = quantisation else {
                     return Ok(Box::new(Folder::open(repository, options.context)?));
                 };
-                let parts = repository.gguf_parts(&quantisation)?;
+                let repository = repository.with_start_check(|_, start| gguf::check_start(start));
+                let parts = gguf_parts(&repository, &quantisation)?;
                 return Self::Gguf(parts.iter().map(|part| repository.require(part)).collect::<Result<_>>()?)
                     .open(options);
             }
@@ -68,17 +71,17 @@ impl Origin {
             Self::Tiny => Ok(tiny::NAME.to_owned()),
             Self::Gguf(parts) => checksum(parts),
             Self::Folder(path) => checksum(folder::model_files(&path)?),
-            Self::Adapter(adapter) => adapter.identity(),
+            Self::Adapter(adapter) => Ok(adapter.identity()),
             Self::Hub(repository, None) => repository.identity("config.json"),
             Self::Hub(repository, Some(quantisation)) => {
-                let file = repository.gguf_parts(&quantisation)?.swap_remove(0);
+                let file = gguf_parts(&repository, &quantisation)?.swap_remove(0);
                 Ok(format!("{}/{file}", repository.identity(&file)?))
             }
         }
     }
 }
 
-/// Stands for the contents of files, without reading them.
+/// A text that changes when the files do, made of their metadata alone.
 pub fn stamp<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<String> {
     let describe = |path: &PathBuf| {
         let metadata = path.metadata()?;

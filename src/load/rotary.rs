@@ -5,10 +5,10 @@ use serde_json::Value;
 use std::f32::consts::TAU;
 
 pub struct Rotary {
-    /// One for each pair of dimensions that turns.
+    /// One for each pair of dimensions that is rotated.
     pub frequencies: Vec<f32>,
-    /// What the turning parts of queries and keys are multiplied by.
-    pub gain: f32,
+    /// What the rotated parts of queries and keys are multiplied by.
+    pub scale: f32,
     /// The longest sequence, if it is not the one that the model states.
     pub context: Option<usize>,
 }
@@ -37,11 +37,11 @@ impl Rotary {
                 factors.and_then(|factors| factors.iter().map(|factor| Some(factor.as_f64()? as f32)).collect());
             factors.with_context(|| format!("its {name} is not {count} numbers"))
         };
-        // The divisor of a frequency of which a share is kept, and the rest slowed.
+        // The divisor that blends a frequency (by the share `kept`) with that frequency divided by `factor`.
         let blend = |kept: f32, factor: f32| (kept.clamp(0.0, 1.0) * (1.0 - factor.recip()) + factor.recip()).recip();
         let original = || number("original_max_position_embeddings");
 
-        let (mut gain, mut context) = (1.0, None);
+        let (mut scale, mut context) = (1.0, None);
         let divisors: Vec<f32> = match scaling["rope_type"].as_str().or(scaling["type"].as_str()).unwrap_or("default") {
             "default" | "none" => vec![1.0; count],
             "linear" => vec![number("factor")?; count],
@@ -49,15 +49,15 @@ impl Rotary {
             "listed" => listed("factors")?,
             "llama3" => {
                 let (low, high, factor) = (number("low_freq_factor")?, number("high_freq_factor")?, number("factor")?);
-                let turns = original()? / TAU;
-                plain.iter().map(|frequency| blend((turns * frequency - low) / (high - low), factor)).collect()
+                let rotations = original()? / TAU;
+                plain.iter().map(|frequency| blend((rotations * frequency - low) / (high - low), factor)).collect()
             }
             "yarn" => {
                 let (factor, original) = (number("factor")?, original()?);
-                let pair_with = |turns: f32| count as f32 * (original / (turns * TAU)).ln() / base.ln();
+                let pair_with = |rotations: f32| count as f32 * (original / (rotations * TAU)).ln() / base.ln();
                 let first = pair_with(optional("beta_fast").unwrap_or(32.0)).floor().max(0.0);
                 let last = pair_with(optional("beta_slow").unwrap_or(1.0)).ceil().min(2.0 * count as f32 - 1.0);
-                gain = optional("attention_factor").unwrap_or(1.0 + 0.1 * factor.max(1.0).ln());
+                scale = optional("attention_factor").unwrap_or(1.0 + 0.1 * factor.max(1.0).ln());
                 context = Some((original * factor).max(number("max_position_embeddings")?) as usize);
                 (0..count).map(|pair| blend(1.0 - (pair as f32 - first) / (last - first).max(0.001), factor)).collect()
             }
@@ -65,7 +65,7 @@ impl Rotary {
             "longrope" | "su" => {
                 let original = original()?;
                 let factor = optional("factor").unwrap_or(number("max_position_embeddings")? / original);
-                gain = optional("attention_factor").unwrap_or((1.0 + factor.max(1.0).ln() / original.ln()).sqrt());
+                scale = optional("attention_factor").unwrap_or((1.0 + factor.max(1.0).ln() / original.ln()).sqrt());
                 context = wanted_context.is_none_or(|wanted| wanted <= original as usize).then_some(original as usize);
                 listed(if context.is_some() { "short_factor" } else { "long_factor" })?
             }
@@ -73,16 +73,16 @@ impl Rotary {
         };
         let frequencies: Vec<_> = plain.iter().zip(divisors).map(|(frequency, divisor)| frequency / divisor).collect();
         ensure!(
-            frequencies.iter().all(|frequency| frequency.is_finite()) && (gain >= 1.0 || 2 * count == dimension),
+            frequencies.iter().all(|frequency| frequency.is_finite()) && (scale >= 1.0 || 2 * count == dimension),
             "its rotary settings make no sense"
         );
-        Ok(Self { frequencies, gain, context })
+        Ok(Self { frequencies, scale, context })
     }
 
-    /// The gain is left to the scores, so the pairs that do not turn must shed it.
+    /// The scale is applied to whole attention scores, so pairs that are not rotated get its inverse.
     pub fn pairs(&self, dimension: usize) -> Vec<(f32, f32)> {
         let mut pairs: Vec<_> = self.frequencies.iter().map(|&frequency| (frequency, 1.0)).collect();
-        pairs.resize(dimension / 2, (0.0, self.gain.recip()));
+        pairs.resize(dimension / 2, (0.0, self.scale.recip()));
         pairs
     }
 }

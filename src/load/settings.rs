@@ -44,7 +44,7 @@ struct Settings {
 pub struct Blueprint {
     pub config: Config,
     pub family: Family,
-    /// How many of a head's dimensions turn.
+    /// How many of a head's dimensions RoPE rotates.
     rotated: usize,
 }
 
@@ -66,11 +66,12 @@ impl Blueprint {
         let attention = |layer| {
             let window = settings.window(layer);
             let rotary = if window.is_some() { &sliding } else { &full };
-            let (pairs, gain) = match settings.rotates(layer) {
-                true => (rotary.pairs(heads.dimension), rotary.gain),
+            let (pairs, scale) = match settings.rotates(layer) {
+                true => (rotary.pairs(heads.dimension), rotary.scale),
                 false => (vec![(0.0, 1.0); heads.dimension / 2], 1.0),
             };
-            let score_divisor = settings.query_pre_attn_scalar.unwrap_or(heads.dimension as f32).sqrt() / (gain * gain);
+            let score_divisor =
+                settings.query_pre_attn_scalar.unwrap_or(heads.dimension as f32).sqrt() / (scale * scale);
             Attention { window: window.unwrap_or(usize::MAX), pairs, score_divisor }
         };
         let config = Config {
@@ -88,7 +89,7 @@ impl Blueprint {
             },
             head_norms: family.head_norms,
             output_norms: family.output_norms,
-            gain_offset: family.gain_offset,
+            norm_weight_offset: family.norm_weight_offset,
             embedding_scale: if family.scaled_embedding { (settings.hidden_size as f32).sqrt() } else { 1.0 },
             tied_output: settings.tie_word_embeddings,
         };

@@ -30,21 +30,21 @@ pub fn bias_of(matrix: &str) -> String {
 pub struct Attention {
     /// How many positions a row sees, its own included.
     pub window: usize,
-    /// For each pair of dimensions, half a head apart: its angle per position, and a gain of at most one.
+    /// RoPE: for each pair of dimensions, half a head apart, its frequency and a scale of at most one.
     pub pairs: Vec<(f32, f32)>,
     pub score_divisor: f32,
 }
 
 impl Attention {
-    /// For each position, the cosines and then the sines of its angles.
-    pub(super) fn turns(&self, positions: impl Iterator<Item = usize>) -> Vec<f32> {
-        let mut turns = Vec::new();
+    /// For each position, RoPE's cosines and then its sines.
+    pub(super) fn cos_sin(&self, positions: impl Iterator<Item = usize>) -> Vec<f32> {
+        let mut cos_sin = Vec::new();
         for position in positions {
-            let angles = self.pairs.iter().map(|(frequency, gain)| (position as f32 * frequency, gain));
-            turns.extend(angles.clone().map(|(angle, gain)| angle.cos() * gain));
-            turns.extend(angles.map(|(angle, gain)| angle.sin() * gain));
+            let angles = self.pairs.iter().map(|(frequency, scale)| (position as f32 * frequency, scale));
+            cos_sin.extend(angles.clone().map(|(angle, scale)| angle.cos() * scale));
+            cos_sin.extend(angles.map(|(angle, scale)| angle.sin() * scale));
         }
-        turns
+        cos_sin
     }
 }
 
@@ -63,8 +63,8 @@ pub struct Config {
     pub head_norms: bool,
     /// Whether what attention and the feed-forward part add is normalised first.
     pub output_norms: bool,
-    /// What is added to every stored gain of a norm.
-    pub gain_offset: f32,
+    /// What is added to every stored norm weight.
+    pub norm_weight_offset: f32,
     pub embedding_scale: f32,
     /// Whether the embedding table also gives the logits.
     pub tied_output: bool,

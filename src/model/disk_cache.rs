@@ -65,7 +65,7 @@ impl DiskCache {
 
     #[allow(unsafe_code)]
     pub(crate) fn map(&self, key: &[u8], length: usize) -> Option<Mmap> {
-        // SAFETY: entries are replaced by renaming, never changed in place.
+        // SAFETY: entries are replaced by renaming, never changed in row.
         let mapped = unsafe { MmapOptions::new().populate().map(&self.open(key, length)?) }.ok()?;
         let (bytes, stored) = mapped.split_at(length);
         let sum_of = |chunk: &[u8]| Hasher::new_with_initial_len(crc32fast::hash(chunk), chunk.len() as u64);

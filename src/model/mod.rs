@@ -1,24 +1,19 @@
-//! One decoder for every family. Its layers are written once, over a [`Backend`]: the tuned
-//! CPU kernels, or candle tensors.
+//! One decoder for every family. Its layers are written once, over a [`Backend`]: our CPU
+//! kernels, or candle tensors.
 
-mod adapting;
 mod config;
+mod cpu;
 pub(crate) mod disk_cache;
-mod frozen;
 pub(crate) mod lm;
-mod repack;
+pub(crate) mod repack;
 mod tensors;
 #[cfg(test)]
 pub(crate) mod tests;
-mod training;
-mod tuned;
 mod weights;
 
-pub use adapting::Factors;
 pub use config::{Attention, Config, EMBEDDING, OUTPUT, bias_of, layer_tensor};
-pub use tensors::Tensors;
-pub use training::{Lesson, Trainer};
-pub use tuned::Tuned;
+pub use cpu::CpuBackend;
+pub use tensors::{TensorBackend, fused};
 pub use weights::{Location, Stored, Weights};
 
 use crate::kernels::Activation;
@@ -28,7 +23,7 @@ use config::{FINAL_NORM, PROJECTIONS};
 
 /// A row's feed, and its position in that sequence.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct RowPosition {
     pub feed: usize,
     pub position: usize,
 }
@@ -38,15 +33,15 @@ pub trait Backend: Send {
     type Rows: Send;
     type Matrix: Clone + Send;
     type State: Clone + Default + Send;
-    /// What the layers of a pass that attend alike have in common.
+    /// What is worked out once a pass for all layers with the same [`Attention`], such as RoPE's cos and sin.
     type Plan;
 
     fn matrix(&self, weights: &Weights, name: &str) -> Result<Self::Matrix>;
     fn rows(&self, values: Vec<f32>, width: usize) -> Result<Self::Rows>;
     fn select(&self, rows: &Self::Rows, indices: &[usize]) -> Result<Self::Rows>;
     fn embed(&self, table: &Self::Matrix, tokens: &[u32], scale: f32) -> Result<Self::Rows>;
-    /// Each stretch of a row that is as long as `gains` is normalised by itself.
-    fn norm(&self, rows: &Self::Rows, gains: &Self::Rows, epsilon: f32) -> Result<Self::Rows>;
+    /// RMS norm. If `norm_weights` is shorter than a row, as for heads, each slice of that length is normalised alone.
+    fn norm(&self, rows: &Self::Rows, norm_weights: &Self::Rows, epsilon: f32) -> Result<Self::Rows>;
     fn project<const N: usize>(&self, rows: &Self::Rows, matrices: [&Self::Matrix; N]) -> Result<[Self::Rows; N]>;
     /// A single row of terms is added to every row.
     fn add(&self, sums: Self::Rows, terms: &Self::Rows) -> Result<Self::Rows>;
@@ -56,9 +51,14 @@ pub trait Backend: Send {
     fn reserve(&self, _feeds: &mut [Feed<Self::State>]) -> Result<()> {
         Ok(())
     }
-    fn plan(&self, feeds: &[Feed<Self::State>], places: &[Place], attention: &Attention) -> Result<Self::Plan>;
-    /// Stores the keys, rotated, and the values of all rows.
-    fn remember(
+    fn plan(
+        &self,
+        feeds: &[Feed<Self::State>],
+        row_positions: &[RowPosition],
+        attention: &Attention,
+    ) -> Result<Self::Plan>;
+    /// Applies RoPE to the keys, and appends them and the values to the cache.
+    fn append_to_cache(
         &self,
         layer: usize,
         feeds: &mut [Feed<Self::State>],
@@ -75,7 +75,7 @@ pub trait Backend: Send {
     fn logits(&self, rows: &Self::Rows, table: &Self::Matrix, wanted: &[&Wanted]) -> Result<Vec<Logits>>;
     fn pass_cost_in_rows(&self) -> f32;
 
-    /// On a CPU: enough to hide reading the weights, few enough to stay in the cache.
+    /// On a CPU: enough rows to make up for reading the weights, and few enough to stay in the CPU's cache.
     fn rows_per_pass(&self) -> usize {
         144
     }
@@ -100,26 +100,26 @@ struct Layer<B: Backend> {
 }
 
 pub struct Decoder<B: Backend> {
-    backend: B,
-    config: Config,
+    pub backend: B,
+    pub config: Config,
     embedding: B::Matrix,
     layers: Vec<Layer<B>>,
-    final_norm: B::Rows,
-    output: B::Matrix,
+    pub final_norm: B::Rows,
+    pub output: B::Matrix,
 }
 
 /// What the layers of one pass share.
-struct Pass<'a, 'f, B: Backend> {
+pub struct Pass<'a, 'f, B: Backend> {
     feeds: &'a mut [Feed<'f, B::State>],
-    places: Vec<Place>,
+    row_positions: Vec<RowPosition>,
     /// The rows that give logits.
     kept: &'a [usize],
-    /// One for each way of attending, with the first layer that attends so.
+    /// One for each distinct [`Attention`], with the index of the first layer that has it.
     plans: Vec<(usize, B::Plan)>,
 }
 
 /// `map` for an array, where the function can fail.
-fn try_map<A, T, const N: usize>(items: [A; N], function: impl FnMut(A) -> Result<T>) -> Result<[T; N]> {
+pub fn try_map<A, T, const N: usize>(items: [A; N], function: impl FnMut(A) -> Result<T>) -> Result<[T; N]> {
     let results: Vec<_> = items.into_iter().map(function).collect::<Result<_>>()?;
     Ok(results.try_into().unwrap_or_else(|_| unreachable!("there is a result for each item")))
 }
@@ -133,7 +133,7 @@ impl<B: Backend> Decoder<B> {
             backend.rows(values, width)
         };
         let layer = |index| {
-            let gains = |part| vector(&layer_tensor(index, part), config.gain_offset);
+            let norm_weights = |part| vector(&layer_tensor(index, part), config.norm_weight_offset);
             let projection = |part| {
                 let name = layer_tensor(index, part);
                 let bias = Some(bias_of(&name)).filter(|bias| weights.tensors.contains_key(bias));
@@ -143,13 +143,16 @@ impl<B: Backend> Decoder<B> {
                 })
             };
             Ok(Layer {
-                input_norms: try_map(config.input_norms(), gains)?,
-                further_norms: try_map(config.further_norms(), |norm| norm.map(|(part, _)| gains(part)).transpose())?,
+                input_norms: try_map(config.input_norms(), norm_weights)?,
+                further_norms: try_map(config.further_norms(), |norm| {
+                    norm.map(|(part, _)| norm_weights(part)).transpose()
+                })?,
                 projections: try_map(PROJECTIONS, projection)?,
             })
         };
         let layers = (0..config.heads.layers).map(layer).collect::<Result<_>>()?;
-        let (embedding, final_norm) = (backend.matrix(weights, EMBEDDING)?, vector(FINAL_NORM, config.gain_offset)?);
+        let (embedding, final_norm) =
+            (backend.matrix(weights, EMBEDDING)?, vector(FINAL_NORM, config.norm_weight_offset)?);
         let output = if config.tied_output { embedding.clone() } else { backend.matrix(weights, OUTPUT)? };
         Ok(Self { backend, config, embedding, layers, final_norm, output })
     }
@@ -161,7 +164,7 @@ impl<B: Backend> Decoder<B> {
     }
 
     /// Begins a pass, and gives the hidden states that enter the first layer.
-    fn begin<'a, 'f>(
+    pub fn begin<'a, 'f>(
         &self,
         feeds: &'a mut [Feed<'f, B::State>],
         kept: &'a [usize],
@@ -172,13 +175,13 @@ impl<B: Backend> Decoder<B> {
             tokens.iter().all(|&token| (token as usize) < config.vocabulary),
             "the tokenizer has tokens that the model lacks"
         );
-        let places_of = |(feed, Feed { cache, tokens, .. }): (usize, &Feed<_>)| {
-            (cache.length..cache.length + tokens.len()).map(move |position| Place { feed, position })
+        let positions_of = |(feed, Feed { cache, tokens, .. }): (usize, &Feed<_>)| {
+            (cache.length..cache.length + tokens.len()).map(move |position| RowPosition { feed, position })
         };
-        let places: Vec<_> = feeds.iter().enumerate().flat_map(places_of).collect();
+        let row_positions: Vec<_> = feeds.iter().enumerate().flat_map(positions_of).collect();
         backend.reserve(feeds)?;
         let hidden = backend.embed(&self.embedding, &tokens, config.embedding_scale)?;
-        Ok((Pass { feeds, places, kept, plans: Vec::new() }, hidden))
+        Ok((Pass { feeds, row_positions, kept, plans: Vec::new() }, hidden))
     }
 
     /// The final hidden states of the `kept` rows, if there are any.
@@ -192,26 +195,27 @@ impl<B: Backend> Decoder<B> {
     }
 
     /// The hidden states that leave a layer. From the last, only the kept rows do, if there are any.
-    fn layer(&self, index: usize, mut hidden: B::Rows, pass: &mut Pass<B>) -> Result<Option<B::Rows>> {
+    pub fn layer(&self, index: usize, mut hidden: B::Rows, pass: &mut Pass<B>) -> Result<Option<B::Rows>> {
         let (backend, layer, attention) = (&self.backend, &self.layers[index], &self.config.attention[index]);
         let [query, key, value, mix, gate, up, down] = &layer.projections;
         let [query_norm, key_norm, mixed_norm, change_norm] = &layer.further_norms;
-        let Pass { feeds, places, kept, plans } = pass;
+        let Pass { feeds, row_positions, kept, plans } = pass;
         let known = plans.iter().position(|(planned, _)| self.config.attention[*planned] == *attention);
         if known.is_none() {
-            plans.push((index, backend.plan(feeds, places, attention)?));
+            plans.push((index, backend.plan(feeds, row_positions, attention)?));
         }
         let plan = &plans[known.unwrap_or(plans.len() - 1)].1;
 
         let [queries, keys, values] = self.project(&self.norm(&hidden, &layer.input_norms[0])?, [query, key, value])?;
         let (queries, keys) = (self.norm_if_any(queries, query_norm)?, self.norm_if_any(keys, key_norm)?);
-        backend.remember(index, feeds, plan, [&keys, &values])?;
+        backend.append_to_cache(index, feeds, plan, [&keys, &values])?;
         let attended = if index + 1 < self.layers.len() {
             backend.attend(index, feeds, plan, &queries)?
         } else if kept.is_empty() {
             return Ok(None);
         } else {
-            let plan = backend.plan(feeds, &kept.iter().map(|&row| places[row]).collect::<Vec<_>>(), attention)?;
+            let plan =
+                backend.plan(feeds, &kept.iter().map(|&row| row_positions[row]).collect::<Vec<_>>(), attention)?;
             hidden = backend.select(&hidden, kept)?;
             backend.attend(index, feeds, &plan, &backend.select(&queries, kept)?)?
         };
@@ -226,16 +230,22 @@ impl<B: Backend> Decoder<B> {
     fn project<const N: usize>(&self, rows: &B::Rows, projections: [&Projection<B>; N]) -> Result<[B::Rows; N]> {
         let mut biases = projections.iter().map(|projection| projection.bias.as_ref());
         try_map(self.backend.project(rows, projections.map(|projection| &projection.matrix))?, |product| {
-            biases.next().flatten().into_iter().try_fold(product, |product, bias| self.backend.add(product, bias))
+            match biases.next().flatten() {
+                Some(bias) => self.backend.add(product, bias),
+                None => Ok(product),
+            }
         })
     }
 
-    fn norm(&self, rows: &B::Rows, gains: &B::Rows) -> Result<B::Rows> {
-        self.backend.norm(rows, gains, self.config.norm_epsilon)
+    pub fn norm(&self, rows: &B::Rows, norm_weights: &B::Rows) -> Result<B::Rows> {
+        self.backend.norm(rows, norm_weights, self.config.norm_epsilon)
     }
 
-    fn norm_if_any(&self, rows: B::Rows, gains: &Option<B::Rows>) -> Result<B::Rows> {
-        gains.iter().try_fold(rows, |rows, gains| self.norm(&rows, gains))
+    fn norm_if_any(&self, rows: B::Rows, norm_weights: &Option<B::Rows>) -> Result<B::Rows> {
+        match norm_weights {
+            Some(norm_weights) => self.norm(&rows, norm_weights),
+            None => Ok(rows),
+        }
     }
 }
 
@@ -250,7 +260,9 @@ impl<B: Backend> LanguageModel for Decoder<B> {
             first_row += feed.tokens.len();
         }
         let hidden = self.hidden(feeds, &kept)?;
-        feeds.iter_mut().for_each(|feed| feed.cache.length += feed.tokens.len());
+        for feed in feeds {
+            feed.cache.length += feed.tokens.len();
+        }
         hidden.map_or(Ok(Vec::new()), |hidden| self.backend.logits(&hidden, &self.output, &wanted))
     }
 

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::kernels::{Cpu, Format, Kernel, Matrix, Pool};
+use crate::learn::gradients::Differentiable;
 use crate::load::tiny;
 use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::{DType, Device, Tensor};
@@ -45,9 +46,10 @@ fn oracle(config: &Config, weights: &Weights, tokens: &[u32], count: usize) -> V
     (tokens.len() - count + 1..=tokens.len()).map(logits).collect()
 }
 
-fn tuned(kernel: Kernel, threads: usize) -> Decoder<Tuned> {
+fn on_kernels(kernel: Kernel, threads: usize) -> Decoder<CpuBackend> {
     let (config, weights) = tiny::weights(3);
-    Decoder::new(Tuned::new(Cpu::new(kernel, threads), &config, &weights, None).unwrap(), config, &weights).unwrap()
+    Decoder::new(CpuBackend::new(Cpu::new(kernel, threads), &config, &weights, None).unwrap(), config, &weights)
+        .unwrap()
 }
 
 pub fn forward<M: LanguageModel>(model: &M, feeds: &mut [Feed<M::State>]) -> Vec<Vec<f32>> {
@@ -78,32 +80,32 @@ fn both_backends_give_the_logits_of_candle_transformers() {
     let ((config, weights), long, short) = (tiny::weights(3), tokens(1, 150), tokens(2, 9));
     let expected = [&long, &short].map(|tokens| oracle(&config, &weights, tokens, 3)).concat().concat();
 
-    let plain = Decoder::new(Tensors::new(Device::Cpu, &config), config, &weights).unwrap();
+    let plain = Decoder::new(TensorBackend::new(Device::Cpu, &config), config, &weights).unwrap();
     let error = relative_error(&ragged(&plain, &long, &short).concat(), &expected);
     assert!(error < 1e-4, "plain tensors are off by {error}");
     for kernel in Kernel::available() {
-        let error = relative_error(&ragged(&tuned(kernel, 2), &long, &short).concat(), &expected);
+        let error = relative_error(&ragged(&on_kernels(kernel, 2), &long, &short).concat(), &expected);
         // Rounding to 8 bits is coarse for a model this narrow; a wrong position or head gives ten times as much.
         assert!(error < 0.035, "{} is off by {error}", kernel.name());
     }
 }
 
 #[test]
-fn tuned_logits_do_not_depend_on_chunks_neighbours_or_threads() {
+fn cpu_logits_do_not_depend_on_chunks_neighbours_or_threads() {
     let (long, short) = (tokens(1, 150), tokens(2, 9));
     for kernel in Kernel::available() {
-        let (model, mut cache) = (tuned(kernel, 1), Cache::default());
+        let (model, mut cache) = (on_kernels(kernel, 1), Cache::default());
         let mut feed = |token: &u32| {
             forward(&model, &mut [Feed { cache: &mut cache, tokens: &[*token], outputs: &[(0, Wanted::All)] }])
         };
         let one_by_one: Vec<_> = long.iter().flat_map(&mut feed).collect();
-        assert_eq!(one_by_one[147..], ragged(&tuned(kernel, 3), &long, &short)[..3]);
+        assert_eq!(one_by_one[147..], ragged(&on_kernels(kernel, 3), &long, &short)[..3]);
     }
 }
 
 #[test]
 fn sequences_that_share_a_cache_do_not_disturb_each_other() {
-    let (model, prompt, mut shared) = (tuned(Kernel::fastest(), 2), tokens(1, 100), Cache::default());
+    let (model, prompt, mut shared) = (on_kernels(Kernel::fastest(), 2), tokens(1, 100), Cache::default());
     model.forward(&mut [Feed { cache: &mut shared, tokens: &prompt, outputs: &[] }]).unwrap();
     let outputs = &[(1, Wanted::Only(vec![5, 200, 201]))];
     let (mut first, mut second) = (shared.clone(), shared);
@@ -179,15 +181,15 @@ fn tensors_agree_with_the_kernels_and_with_their_differentiable_form_on_any_batc
     }
     let (mut config, weights) = tiny::weights(3);
     config.attention[0].window = 90;
-    let tensors = || Tensors::new(Device::Cpu, &config);
+    let tensors = || TensorBackend::new(Device::Cpu, &config);
     let found = run(&Decoder::new(tensors(), config.clone(), &weights).unwrap());
-    let plain = run(&Decoder::new(tensors().differentiable(), config.clone(), &weights).unwrap());
-    let kernels = Tuned::new(Cpu::new(Kernel::fastest(), 1), &config, &weights, None).unwrap();
-    let tuned = run(&Decoder::new(kernels, config.clone(), &weights).unwrap());
-    let on_device = run(&Decoder::new(Tensors::new(best_device(), &config), config.clone(), &weights).unwrap());
+    let plain = run(&Decoder::new(tensors().differentiable(&Differentiable), config.clone(), &weights).unwrap());
+    let kernels = CpuBackend::new(Cpu::new(Kernel::fastest(), 1), &config, &weights, None).unwrap();
+    let on_kernels = run(&Decoder::new(kernels, config.clone(), &weights).unwrap());
+    let on_device = run(&Decoder::new(TensorBackend::new(best_device(), &config), config.clone(), &weights).unwrap());
     assert!(found.len() > 50);
     for (row, found) in found.iter().enumerate() {
-        let errors = [&plain, &tuned, &on_device].map(|other| relative_error(found, &other[row]));
+        let errors = [&plain, &on_kernels, &on_device].map(|other| relative_error(found, &other[row]));
         assert!(errors[0] < 1e-4 && errors[1].max(errors[2]) < 0.08, "off by {errors:?}");
     }
 }
@@ -195,7 +197,9 @@ fn tensors_agree_with_the_kernels_and_with_their_differentiable_form_on_any_batc
 #[test]
 fn gradients_reach_the_keys_of_the_first_layer() {
     let (config, weights) = tiny::weights(3);
-    let mut model = Decoder::new(Tensors::new(Device::Cpu, &config).differentiable(), config, &weights).unwrap();
+    let mut model =
+        Decoder::new(TensorBackend::new(Device::Cpu, &config).differentiable(&Differentiable), config, &weights)
+            .unwrap();
     let keys = candle_core::Var::from_tensor(&model.layers[0].projections[1].matrix).unwrap();
     model.layers[0].projections[1].matrix = keys.as_tensor().clone();
     let loss = || {
@@ -213,7 +217,7 @@ fn gradients_reach_the_keys_of_the_first_layer() {
 #[test]
 fn the_likeliest_allowed_tokens_are_found_on_the_device() {
     let ((config, weights), mut random) = (tiny::weights(3), fastrand::Rng::with_seed(6));
-    let model = Decoder::new(Tensors::new(best_device(), &config), config, &weights).unwrap();
+    let model = Decoder::new(TensorBackend::new(best_device(), &config), config, &weights).unwrap();
     for density in [1, 30, 128, 255] {
         // Shorter than the vocabulary, as a tokenizer's can be, and the last allows everything.
         let word = |_| (0..32).map(|bit| u32::from(random.u8(..) <= density) << bit).sum::<u32>();

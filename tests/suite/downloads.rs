@@ -1,150 +1,24 @@
-//! Downloads from a mock hub on loopback, with each fault that a real one has.
-#![cfg(all(feature = "model", unix))]
+//! Downloads from a mock hub.
+#![cfg(feature = "model")]
 
-use serde_json::json;
-use sha2::Digest;
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use crate::mock_hub::{Fault, Hub, MODEL, OLD_NAME};
+use std::fs;
+use std::time::{Duration, Instant};
 
-const MODEL: &str = "owner/model";
 const WEIGHTS: &str = "model.safetensors";
-
-/// What goes wrong with the download of one file.
-#[derive(Clone, Copy, PartialEq)]
-enum Fault {
-    Altered,
-    Cut,
-    Stalled,
-    Silent,
-    Endless,
-    Status(u16),
-}
-
-#[derive(Default)]
-struct State {
-    files: BTreeMap<String, Vec<u8>>,
-    fault: Option<(&'static str, Fault)>,
-    /// The head of each request, in lower case.
-    requests: Vec<String>,
-    kept_open: Vec<TcpStream>,
-}
-
-struct Hub {
-    state: Arc<Mutex<State>>,
-    address: String,
-    home: tempfile::TempDir,
-}
-
-impl State {
-    fn answer(&mut self, mut stream: TcpStream) -> std::io::Result<()> {
-        let head: Vec<_> =
-            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        self.requests.push(head.join("\n").to_lowercase());
-        let (method, path) = head[0].trim_end_matches(" HTTP/1.1").split_once(' ').unwrap();
-        let name = path.splitn(6, '/').last().unwrap();
-        let listing =
-            json!(self.files.keys().map(|path| json!({"path": path})).collect::<Vec<_>>()).to_string().into_bytes();
-        let commit = format!("connection: close\r\nx-repo-commit: {}", "a".repeat(40));
-        let Some(whole) = self.files.get(name).or(path.starts_with("/api/").then_some(&listing)) else {
-            return write!(stream, "HTTP/1.1 404 No\r\n{commit}\r\ncontent-length: 0\r\n\r\n");
-        };
-        if method == "HEAD" {
-            let git_hash = sha1::Sha1::digest([format!("blob {}\0", whole.len()).as_bytes(), whole].concat());
-            let facts = match name.ends_with(".json") {
-                true => format!("200 OK\r\netag: \"{git_hash:x}\"\r\ncontent-length"),
-                false => format!(
-                    "302 Found\r\nlocation: {path}\r\nx-linked-etag: \"{:x}\"\r\nx-linked-size",
-                    sha2::Sha256::digest(whole)
-                ),
-            };
-            return write!(stream, "HTTP/1.1 {facts}: {}\r\n{commit}\r\n\r\n", whole.len());
-        }
-        let range = head
-            .iter()
-            .find_map(|line| line.to_lowercase().strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok());
-        let mut body = whole[range.unwrap_or(0)..].to_vec();
-        let (mut status, mut length) = (if range.is_some() { 206 } else { 200 }, body.len());
-        let fault = self.fault.filter(|(file, _)| *file == name).map(|(_, fault)| fault);
-        match fault {
-            Some(Fault::Altered) => body[length - 2] ^= 1,
-            Some(Fault::Cut | Fault::Stalled) => body.truncate(length / 2),
-            Some(Fault::Endless) => (body, length) = (body.repeat(3), usize::MAX / 2),
-            Some(Fault::Status(code)) => status = code,
-            Some(Fault::Silent) | None => {}
-        }
-        if matches!(fault, Some(Fault::Stalled | Fault::Silent | Fault::Endless)) {
-            self.kept_open.push(stream.try_clone()?);
-        }
-        if fault == Some(Fault::Silent) {
-            return Ok(());
-        }
-        write!(stream, "HTTP/1.1 {status} Status\r\n{commit}\r\ncontent-length: {length}\r\n\r\n")?;
-        stream.write_all(&body)
-    }
-}
-
-impl Hub {
-    /// Serves the tiny model as safetensors, and as GGUF in three quantisations.
-    fn new() -> Self {
-        let (listener, home) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
-        let mut files = formwork::internals::tiny_files(formwork::internals::TINY_SEED).unwrap();
-        let gguf = |kind| formwork::internals::tiny_gguf(kind, &[]).unwrap();
-        use candle_core::quantized::GgmlDType::{F16, Q4_0, Q8_0};
-        files.extend(
-            [("m-Q8_0.gguf", Q8_0), ("small/m.q4_0.gguf", Q4_0), ("m-fp16.gguf", F16)]
-                .map(|(name, kind)| (name.into(), gguf(kind))),
-        );
-        let state = Arc::new(Mutex::new(State { files, ..State::default() }));
-        let (address, shared) = (format!("http://{}", listener.local_addr().unwrap()), Arc::clone(&state));
-        std::thread::spawn(move || {
-            listener.incoming().flatten().for_each(|stream| drop(shared.lock().unwrap().answer(stream)))
-        });
-        Self { state, address, home }
-    }
-
-    /// The command's messages if it fails, and the requests that it made.
-    fn run(&self, arguments: &[&str], settings: &[(&str, &str)]) -> (Result<(), String>, Vec<String>) {
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_formwork"));
-        command.args(arguments).env_clear().env("HF_HOME", self.home.path()).env("HF_ENDPOINT", &self.address);
-        let output = command.envs(settings.iter().copied()).output().unwrap();
-        let result = output.status.success().then_some(()).ok_or_else(|| String::from_utf8(output.stderr).unwrap());
-        (result, std::mem::take(&mut self.state.lock().unwrap().requests))
-    }
-
-    fn pull(&self, model: &str) -> (Result<(), String>, Vec<String>) {
-        self.run(&["models", "pull", model], &[])
-    }
-
-    fn extract(&self, model: &str, settings: &[(&str, &str)]) -> (Result<(), String>, Vec<String>) {
-        let document = self.home.path().join("document.txt");
-        std::fs::write(&document, "yes").unwrap();
-        let arguments = ["extract", "--no-cache", "--threads=1", "--schema=fine bool", "--model", model];
-        self.run(&[&arguments[..], &[document.to_str().unwrap()]].concat(), settings)
-    }
-
-    fn cached(&self, file: &str) -> PathBuf {
-        self.home.path().join("hub/models--owner--model/snapshots").join("a".repeat(40)).join(file)
-    }
-
-    fn serve(&self, file: &str, bytes: impl Into<Vec<u8>>) {
-        self.state.lock().unwrap().files.insert(file.into(), bytes.into());
-    }
-}
+const OFFLINE: (&str, &str) = ("HF_HUB_OFFLINE", "1");
 
 #[test]
 fn a_downloaded_model_runs_without_a_connection() {
     let hub = Hub::new();
     for model in [MODEL, "owner/model:q8_0", "owner/model:Q4_0", "owner/model:F16"] {
-        let (result, requests) = hub.extract(model, &[("HF_HUB_OFFLINE", "1")]);
+        let (result, requests) = hub.extract(model, &[OFFLINE]);
         assert!(result.unwrap_err().contains("HF_HUB_OFFLINE") && requests.is_empty());
         let (result, requests) = hub.run(&["models", "pull", model], &[("HF_TOKEN", "secret")]);
         assert_eq!(result, Ok(()));
-        assert!(
-            requests.iter().all(|head| head.contains("owner/model/") && head.contains("authorization: bearer secret"))
-        );
+        for head in requests {
+            assert!(head.contains("owner/model/") && head.contains("bearer secret") != hub.is_to_cdn(&head), "{head}");
+        }
         assert_eq!(hub.extract(model, &[]), (Ok(()), Vec::new()));
     }
     assert!(hub.pull("owner/model:Q6_K").0.unwrap_err().contains("no Q6_K file, but only m-Q8_0.gguf"));
@@ -171,7 +45,7 @@ fn a_broken_download_is_not_kept_and_the_next_one_succeeds() {
         let (result, requests) = hub.pull(MODEL);
         assert_eq!(result, Ok(()));
         assert_eq!(requests.concat().contains("range: bytes="), matches!(fault, Fault::Cut | Fault::Stalled));
-        assert_eq!(std::fs::read(hub.cached(file)).unwrap(), hub.state.lock().unwrap().files[file]);
+        assert_eq!(fs::read(hub.cached(file)).unwrap(), hub.state.lock().unwrap().files[file]);
     }
 }
 
@@ -206,8 +80,11 @@ fn remove_deletes_only_what_it_names() {
     }
     // Another tool's revision, which shares a file.
     let shared = hub.cached("../other/config.json");
-    std::fs::create_dir(shared.parent().unwrap()).unwrap();
+    fs::create_dir(shared.parent().unwrap()).unwrap();
+    #[cfg(unix)]
     std::os::unix::fs::symlink(hub.cached("config.json").read_link().unwrap(), &shared).unwrap();
+    #[cfg(not(unix))]
+    fs::copy(hub.cached("config.json"), &shared).unwrap();
 
     assert!(remove(hub.home.path().to_str().unwrap()).unwrap_err().contains("not a download"));
     assert!(remove("owner/model:F16").unwrap_err().contains("not downloaded"));
@@ -241,4 +118,91 @@ fn a_quantisation_is_never_taken_for_another() {
 
     hub.state.lock().unwrap().fault = None;
     assert!(hub.pull("owner/model:F16").1.concat().contains("range: bytes="));
+}
+
+#[test]
+fn a_renamed_repository_is_followed_and_the_cdns_etag_is_not_taken_for_the_hash() {
+    let hub = Hub::new();
+    for model in [OLD_NAME, &format!("{OLD_NAME}:Q4_0")] {
+        assert_eq!(hub.pull(model).0, Ok(()));
+        assert_eq!(hub.extract(model, &[]), (Ok(()), Vec::new()));
+    }
+}
+
+#[test]
+fn the_cache_and_the_token_are_where_pythons_client_has_them() {
+    let hub = Hub::new();
+    let path = |name: &str| hub.home.path().join(name).display().to_string();
+    for (file, token) in
+        [(".cache/huggingface/token", "usual\n"), ("xdg/huggingface/token", "xdg\r\n"), ("key", " own\n")]
+    {
+        fs::create_dir_all(hub.home.path().join(file).parent().unwrap()).unwrap();
+        fs::write(path(file), token).unwrap();
+    }
+    let (xdg, key, other) = (path("xdg"), path("key"), path("other"));
+    let cases = [
+        (vec![], ".cache/huggingface/hub", Some("usual")),
+        (vec![("XDG_CACHE_HOME", &*xdg)], "xdg/huggingface/hub", Some("xdg")),
+        (vec![("XDG_CACHE_HOME", &xdg), ("HF_HOME", "~/mine"), ("HF_TOKEN_PATH", &key)], "mine/hub", Some("own")),
+        (vec![("HF_HUB_CACHE", &other), ("HF_TOKEN", "pasted\n")], "other", Some("pasted")),
+        (vec![("HF_HUB_CACHE", "~/private"), ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")], "private", None),
+    ];
+    for (settings, cache, token) in cases {
+        let output = hub.command(&["models", "pull", MODEL]).env_remove("HF_HOME").envs(settings).output().unwrap();
+        assert!(
+            output.status.success() && hub.home.path().join(cache).join("models--owner--model").exists(),
+            "{output:?}"
+        );
+        let requests = hub.take_requests();
+        assert_eq!(requests[0].lines().find_map(|line| line.strip_prefix("authorization: bearer ")), token);
+    }
+}
+
+#[test]
+fn a_busy_hub_is_waited_for_unless_a_quota_is_spent() {
+    let (hub, start) = (Hub::new(), Instant::now());
+    let busy = ["429 Busy\r\nratelimit: \"resolvers\";r=0;t=1", "503 Busy\r\nretry-after: 0"];
+    hub.state.lock().unwrap().refusals = busy.into();
+    assert_eq!(hub.pull(MODEL).0, Ok(()));
+    assert!(start.elapsed() >= Duration::from_secs(2));
+
+    hub.state.lock().unwrap().refusals = ["429 Busy\r\nretry-after: 86400"].into();
+    let (result, requests) = hub.pull("owner/model:Q8_0");
+    assert!(result.unwrap_err().contains("429") && requests.len() == 1);
+}
+
+#[test]
+fn a_gated_repository_is_refused_in_the_hubs_own_words() {
+    let hub = Hub::new();
+    let gated = "403 No\r\nx-error-code: GatedRepo\r\nx-error-message: Your request is awaiting a review.";
+    hub.state.lock().unwrap().refusals = [gated].into();
+    let errors = hub.pull(MODEL).0.unwrap_err();
+    assert!(errors.contains("it is gated") && errors.contains("Your request is awaiting a review."), "{errors}");
+}
+
+#[test]
+fn a_cache_that_another_tool_filled_loads_without_the_hub() {
+    let hub = Hub::new();
+    hub.state.lock().unwrap().files.remove("generation_config.json");
+    hub.pull(MODEL).0.unwrap();
+    // Python's `snapshot_download` does not record what a repository lacks.
+    fs::remove_dir_all(hub.home.path().join("hub/models--owner--model/.no_exist")).unwrap();
+    assert_eq!(hub.extract(MODEL, &[OFFLINE]), (Ok(()), Vec::new()));
+
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", silent.local_addr().unwrap());
+    assert_eq!(hub.extract(MODEL, &[("HF_ENDPOINT", &endpoint), ("HF_HUB_DOWNLOAD_TIMEOUT", "1")]).0, Ok(()));
+
+    fs::remove_file(hub.cached(WEIGHTS)).unwrap();
+    assert!(hub.extract(MODEL, &[OFFLINE]).0.unwrap_err().contains("HF_HUB_OFFLINE"));
+}
+
+#[test]
+fn runs_that_download_at_the_same_time_fetch_each_file_once() {
+    let hub = Hub::new();
+    let runs = [(); 3].map(|()| hub.command(&["models", "pull", MODEL]).spawn().unwrap());
+    assert_eq!(runs.map(|mut run| run.wait().unwrap().success()), [true; 3]);
+    let requests = hub.take_requests();
+    assert_eq!(requests.iter().filter(|head| head.starts_with("get") && hub.is_to_cdn(head)).count(), 1);
+    assert_eq!(fs::read(hub.cached(WEIGHTS)).unwrap(), hub.state.lock().unwrap().files[WEIGHTS]);
 }

@@ -2,7 +2,10 @@
 #![cfg(feature = "model")]
 
 use crate::binary::{Folder, Run};
+use formwork::{Example, LearnOptions, ModelOptions, Progress, Schema};
 use serde_json::{Value, json};
+use std::sync::Mutex;
+use std::time::Duration;
 
 const SCHEMA: &str = "side left|right";
 
@@ -12,6 +15,10 @@ fn run(folder: &Folder, arguments: &str) -> Run {
 
 fn lines(rows: impl Iterator<Item = Value>) -> String {
     rows.map(|row| format!("{row}\n")).collect()
+}
+
+fn names(folder: &Folder) -> Vec<std::ffi::OsString> {
+    std::fs::read_dir(folder.path("")).unwrap().map(|entry| entry.unwrap().file_name()).collect()
 }
 
 fn solved(numbers: std::ops::Range<usize>) -> impl Iterator<Item = Value> {
@@ -86,4 +93,43 @@ fn corrected_results_train_the_same_adapter_as_solved_examples_do() {
         "{}",
         invalid.errors
     );
+}
+
+/// What a kill would leave is what is on disk at that moment, so the folder is watched all through training.
+#[test]
+fn nothing_lies_on_disk_until_training_is_over() {
+    let (folder, steps_left) = (Folder::with(&[]), Mutex::new(usize::MAX));
+    let example = |row: Value| Example { text: row["text"].as_str().unwrap().into(), gold: row["gold"].clone() };
+    let (schema, examples) = (Schema::from_field_list(SCHEMA).unwrap(), solved(0..5).map(example).collect::<Vec<_>>());
+    let report = |progress| match progress {
+        Progress::Planned { steps, .. } => *steps_left.lock().unwrap() = steps,
+        _ => *steps_left.lock().unwrap() -= 1,
+    };
+    let options = LearnOptions { epochs: 2, ..LearnOptions::default() };
+    let model = ModelOptions { threads: 1, disk_cache: None, ..ModelOptions::default() };
+    std::thread::scope(|scope| {
+        let training =
+            scope.spawn(|| formwork::learn("tiny", &schema, &examples, &folder.path("a"), &options, &model, report));
+        while !training.is_finished() {
+            std::thread::sleep(Duration::from_millis(1));
+            let left = steps_left.lock().unwrap();
+            assert!([0, usize::MAX].contains(&left) || names(&folder).is_empty());
+        }
+        training.join().unwrap().unwrap();
+    });
+    assert_eq!(names(&folder), ["a"]);
+}
+
+#[test]
+fn a_kill_between_the_renames_of_a_swap_loses_no_adapter_and_is_cleaned_up() {
+    let folder = &Folder::with(&[
+        (".a.formwork-learn/old/formwork.json", b"old"),
+        (".a.formwork-learn/new/adapter_model.safetensors", b"new"),
+        ("solved.jsonl", lines(solved(0..5)).as_bytes()),
+    ]);
+    assert!(
+        run(folder, "learn -s S -m tiny --examples solved.jsonl -o a").errors.contains("a exists; pass --overwrite")
+    );
+    assert_eq!(folder.read("a/formwork.json"), "old");
+    assert!(!folder.path(".a.formwork-learn").exists());
 }

@@ -10,6 +10,7 @@ mod evidence;
 mod grammar;
 mod learn;
 mod long_documents;
+mod mock_hub;
 mod remote;
 mod repair;
 mod replies;

@@ -1,10 +1,10 @@
 //! The connection to a server. The key goes to that server alone, and into no message.
 
 use super::RemoteError;
+use crate::generate::http;
 use serde_json::Value;
-use std::time::{Duration, SystemTime};
-use ureq::http::{HeaderMap, Request};
-use ureq::tls::{RootCerts, TlsConfig};
+use std::time::Duration;
+use ureq::http::Request;
 use url::Url;
 
 const MAX_ANSWER_BYTES: u64 = 32 << 20;
@@ -41,12 +41,9 @@ impl Client {
             return Err(RemoteError::about_key("the key has a character that cannot be sent"));
         }
         let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
-        let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !crate::generate::is_loopback(&url)))
-            .max_redirects(0)
-            .timeout_connect(Some(super::CONNECT_WAIT))
-            .http_status_as_error(false);
+        let config = http::client_config()
+            .proxy(if crate::generate::is_loopback(&url) { None } else { ureq::Proxy::try_from_env() })
+            .timeout_connect(Some(super::CONNECT_WAIT));
         Ok(Self {
             base: url.origin().ascii_serialization() + if path.is_empty() { "/v1" } else { path },
             key: key.map(str::to_owned),
@@ -82,7 +79,7 @@ impl Client {
                 message => message.unwrap_or(&text),
             };
         let complaint = self.safe(&format!("{url} answered {status}: {said}"));
-        Ok(Answer { status: status.as_u16(), retry_after: retry_after(response.headers()), complaint, body })
+        Ok(Answer { status: status.as_u16(), retry_after: http::retry_after(response.headers()), complaint, body })
     }
 
     fn run(
@@ -104,13 +101,5 @@ impl Client {
             }
         }
         message[..message.floor_char_boundary(MAX_COMPLAINT_BYTES)].trim_end().to_owned()
-    }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get("retry-after")?.to_str().ok()?;
-    match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
     }
 }

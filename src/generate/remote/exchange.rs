@@ -2,15 +2,13 @@
 
 use super::client::{Answer, Client};
 use super::wire;
+use crate::generate::http;
 use crate::generate::{Finish, Reply, Request, Usage};
 use regex::Regex;
 use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-const MAX_RETRIES: u32 = 5;
-/// A longer `Retry-After` means that a quota is spent, and not that the server is busy.
-const MAX_PAUSE: Duration = Duration::from_secs(300);
 /// A server on a CPU may work through a whole batch before it gets to this request.
 const MAX_WAIT: Duration = Duration::from_secs(1800);
 const TOOL: &str = "record";
@@ -126,13 +124,11 @@ impl Exchange {
                 Ok(found) => found.retry_after,
                 Err(_) => None,
             };
-            // The jitter keeps a batch that was refused together from coming back together.
-            let pause = retry_after.unwrap_or(crate::generate::backoff(retries).mul_f64(1.0 + fastrand::f64() / 4.0));
+            let pause = http::pause(retries, retry_after);
             if pause >= self.time_left() {
                 return Err(Finish::OutOfTime);
             }
-            if retries == MAX_RETRIES
-                || pause > MAX_PAUSE
+            if !http::is_worth_retrying(retries, pause)
                 || self.abandoned.recv_timeout(pause) != Err(mpsc::RecvTimeoutError::Timeout)
             {
                 return Err(Finish::failed(answer.map_or_else(|cause| cause, |answer| answer.complaint)));

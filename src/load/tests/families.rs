@@ -19,8 +19,8 @@ fn cases() -> impl Iterator<Item = Case> {
     include_str!("../../../tests/oracles/logits.jsonl").lines().map(|line| serde_json::from_str(line).unwrap())
 }
 
-fn seeded(name: &str, shape: &[usize], gain: bool) -> Tensor {
-    let (seed, centre) = (crc32fast::hash(name.as_bytes()), f32::from(gain && name.contains("norm")));
+fn seeded(name: &str, shape: &[usize], norms_near_one: bool) -> Tensor {
+    let (seed, centre) = (crc32fast::hash(name.as_bytes()), f32::from(norms_near_one && name.contains("norm")));
     let value = |index: u32| {
         let mixed = index.wrapping_add(seed).wrapping_mul(0x9E37_79B1);
         let mixed = (mixed ^ mixed >> 15).wrapping_mul(0x85EB_CA6B);
@@ -38,9 +38,9 @@ impl Case {
         let in_layer =
             |layer| self.tensors.iter().map(move |(name, shape)| (name.replace(".0.", &format!(".{layer}.")), shape));
         let named = (0..layers.unwrap().1.as_u64().unwrap()).flat_map(in_layer);
-        // Gemma stores each gain less one, except in GGUF.
-        let gain = self.fixed.is_some() || !self.name.contains("gemma");
-        named.map(|(name, shape)| (name.clone(), seeded(&name, shape, gain))).collect()
+        // Gemma stores each norm weight less one, except in GGUF.
+        let norms_near_one = self.fixed.is_some() || !self.name.contains("gemma");
+        named.map(|(name, shape)| (name.clone(), seeded(&name, shape, norms_near_one))).collect()
     }
 
     /// In two shards or parts.

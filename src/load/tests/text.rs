@@ -93,10 +93,11 @@ fn templates_do_not_think_and_know_no_other_day() {
 }
 
 #[test]
-#[ignore = "needs the files that tests/oracles/text.py writes"]
+#[ignore = "needs the files that tests/oracles/chats.py or text.py writes; .ci/run makes them"]
 fn real_tokenizers_and_templates_match_llama_cpp_and_transformers() {
     let path = Path::new(&std::env::var("FORMWORK_ORACLES").unwrap()).join("text.json");
     let models: Vec<serde_json::Value> = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    assert!(!models.is_empty());
     let mut differences = Vec::new();
     for model in models {
         let prompter = load_prompter(model["model"].as_str().unwrap(), &options(None)).unwrap();

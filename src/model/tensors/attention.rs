@@ -4,7 +4,7 @@
 //! read once, in one product for all their rows; only each one's own keys and values are gathered.
 
 use super::cache::{Slots, ZERO_SLOT};
-use super::{Place, Tensors, gradients};
+use super::{RowPosition, TensorBackend};
 use crate::model::lm::Feed;
 use anyhow::Result;
 use candle_core::Tensor;
@@ -30,7 +30,7 @@ struct Group {
     /// The rows of the pass, piece by piece.
     rows: Tensor,
     own: Part,
-    /// Its slots end in as many zero slots as a piece has own ones, where those scores are then put.
+    /// The shared prefix. Its slots are padded with room for the own part's scores, so that one softmax covers both.
     shared: Option<Part>,
 }
 
@@ -43,24 +43,32 @@ struct Part {
 /// Neighbouring rows of one sequence.
 struct Piece<'a> {
     first_row: usize,
-    places: &'a [Place],
+    row_positions: &'a [RowPosition],
     /// Up to the last row's own.
     slots: &'a [usize],
 }
 
 impl Groups {
-    pub fn new(backend: &Tensors, feeds: &[Feed<Slots>], places: &[Place], window: usize) -> Result<Self> {
+    pub fn new(
+        backend: &TensorBackend,
+        feeds: &[Feed<Slots>],
+        row_positions: &[RowPosition],
+        window: usize,
+    ) -> Result<Self> {
         let slots: Vec<_> = feeds.iter().map(|feed| feed.cache.state.list()).collect();
         let (mut alike, mut first_row) = (BTreeMap::<_, Vec<_>>::new(), 0);
-        for places in places.chunk_by(|a, b| a.feed == b.feed).flat_map(|places| places.chunks(MAX_PIECE_ROWS)) {
-            let last = places[places.len() - 1];
+        for row_positions in row_positions
+            .chunk_by(|a, b| a.feed == b.feed)
+            .flat_map(|row_positions| row_positions.chunks(MAX_PIECE_ROWS))
+        {
+            let last = row_positions[row_positions.len() - 1];
             let slots = &slots[last.feed][..=last.position];
-            let sizes = [places.len().max(16), slots.len().max(256)].map(|size| (size - 1).ilog2() / 2);
-            alike.entry((slots[0], sizes)).or_default().push(Piece { first_row, places, slots });
-            first_row += places.len();
+            let sizes = [row_positions.len().max(16), slots.len().max(256)].map(|size| (size - 1).ilog2() / 2);
+            alike.entry((slots[0], sizes)).or_default().push(Piece { first_row, row_positions, slots });
+            first_row += row_positions.len();
         }
 
-        let (mut groups, mut sources, mut padded_rows) = (Vec::new(), vec![0; places.len()], 0);
+        let (mut groups, mut sources, mut padded_rows) = (Vec::new(), vec![0; row_positions.len()], 0);
         for pieces in alike.values() {
             let heads = backend.heads;
             let (rows, shared, own) = sizes(backend, pieces);
@@ -68,7 +76,7 @@ impl Groups {
             for pieces in pieces.chunks((MAX_GROUP_VALUES / values).max(1)) {
                 groups.push(Group::new(backend, pieces, (rows, shared, own), window)?);
                 for piece in pieces {
-                    (0..piece.places.len()).for_each(|row| sources[piece.first_row + row] = padded_rows + row);
+                    (0..piece.row_positions.len()).for_each(|row| sources[piece.first_row + row] = padded_rows + row);
                     padded_rows += rows;
                 }
             }
@@ -77,35 +85,41 @@ impl Groups {
     }
 
     /// The queries and the result are (key heads, rows, the columns of their query heads).
-    pub fn attend(&self, backend: &Tensors, queries: &Tensor, log: &[Tensor; 2]) -> Result<Tensor> {
+    pub fn attend(&self, backend: &TensorBackend, queries: &Tensor, log: &[Tensor; 2]) -> Result<Tensor> {
         let results = self.groups.iter().map(|group| group.attend(backend, queries, log));
         Ok(Tensor::cat(&results.collect::<Result<Vec<_>>>()?, 1)?.contiguous()?.index_select(&self.sources, 1)?)
     }
 }
 
 /// The rows of the longest piece, the positions that all share, and the most that one has beyond those.
-fn sizes(backend: &Tensors, pieces: &[Piece]) -> (usize, usize, usize) {
+fn sizes(backend: &TensorBackend, pieces: &[Piece]) -> (usize, usize, usize) {
     let most = |size: fn(&Piece) -> usize| pieces.iter().map(size).max().unwrap_or(0);
     let in_common = |piece: &Piece| {
-        pieces[0].slots.iter().zip(&piece.slots[..piece.places[0].position]).take_while(|(a, b)| a == b).count()
+        pieces[0].slots.iter().zip(&piece.slots[..piece.row_positions[0].position]).take_while(|(a, b)| a == b).count()
     };
-    let shared = pieces.iter().map(in_common).min().filter(|_| pieces.len() > 1 && !backend.differentiable);
-    let shared = shared.unwrap_or(0) / ALIGNMENT * ALIGNMENT;
-    (most(|piece| piece.places.len()), shared, (most(|piece| piece.slots.len()) - shared).next_multiple_of(ALIGNMENT))
+    let can_share = pieces.len() > 1 && !backend.differentiable;
+    let shared = if can_share { pieces.iter().map(in_common).min().unwrap_or(0) / ALIGNMENT * ALIGNMENT } else { 0 };
+    (
+        most(|piece| piece.row_positions.len()),
+        shared,
+        (most(|piece| piece.slots.len()) - shared).next_multiple_of(ALIGNMENT),
+    )
 }
 
 impl Group {
     fn new(
-        backend: &Tensors,
+        backend: &TensorBackend,
         pieces: &[Piece],
         (rows, shared, own): (usize, usize, usize),
         window: usize,
     ) -> Result<Self> {
         // A short piece repeats its last row.
-        let padded_rows =
-            || pieces.iter().flat_map(|piece| (0..rows).map(move |row| (piece, row.min(piece.places.len() - 1))));
+        let padded_rows = || {
+            pieces.iter().flat_map(|piece| (0..rows).map(move |row| (piece, row.min(piece.row_positions.len() - 1))))
+        };
         let heads_per_key = backend.heads.query_heads / backend.heads.key_heads;
-        let positions = padded_rows().flat_map(|(piece, row)| vec![piece.places[row].position as f32; heads_per_key]);
+        let positions =
+            padded_rows().flat_map(|(piece, row)| vec![piece.row_positions[row].position as f32; heads_per_key]);
         let positions = Tensor::from_iter(positions, &backend.device)?.unsqueeze(1)?;
         let mask = |keys: std::ops::Range<usize>| -> Result<_> {
             let back =
@@ -126,7 +140,7 @@ impl Group {
         })
     }
 
-    fn attend(&self, backend: &Tensors, queries: &Tensor, [keys, values]: &[Tensor; 2]) -> Result<Tensor> {
+    fn attend(&self, backend: &TensorBackend, queries: &Tensor, [keys, values]: &[Tensor; 2]) -> Result<Tensor> {
         let (key_heads, dimension) = (backend.heads.key_heads, backend.heads.dimension);
         let queries = queries.index_select(&self.rows, 1)?;
         // The own parts are a product for each head and piece, and the shared part one for each head.
@@ -142,7 +156,8 @@ impl Group {
         let own_queries = queries.reshape((own_products, (), dimension))?;
         let (own_keys, own_values) = (gather(keys, &self.own, own_products)?, gather(values, &self.own, own_products)?);
         let Some(shared) = &self.shared else {
-            let attended = gradients::attend([&own_queries, &own_keys, &own_values], |q, k| score(&self.own, q, k))?;
+            let attended =
+                backend.ops.attention([&own_queries, &own_keys, &own_values], &|q, k| score(&self.own, q, k))?;
             return Ok(attended.reshape(queries.shape())?);
         };
         let scores = score(shared, &queries.reshape((key_heads, (), dimension))?, &gather(keys, shared, key_heads)?)?;

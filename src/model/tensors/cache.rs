@@ -3,7 +3,7 @@
 //! A pass appends its rows in one copy, and a sequence is a list of runs in the log, so sharing and
 //! rolling back move nothing. When the log is full, the runs that are still held move to a new one.
 
-use super::Tensors;
+use super::TensorBackend;
 use crate::model::lm::Feed;
 use anyhow::Result;
 use candle_core::Tensor;
@@ -56,7 +56,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn reserve(&mut self, backend: &Tensors, feeds: &mut [Feed<Slots>]) -> Result<()> {
+    pub fn reserve(&mut self, backend: &TensorBackend, feeds: &mut [Feed<Slots>]) -> Result<()> {
         feeds.iter_mut().for_each(|feed| feed.cache.state.truncate(feed.cache.length));
         let rows = feeds.iter().map(|feed| feed.tokens.len()).sum();
         if self.latest.end + rows > self.capacity {
@@ -73,7 +73,7 @@ impl Store {
     }
 
     /// Leaves room for `rows`, and for half as many again as are held, so that moving costs a constant per row.
-    fn compact(&mut self, backend: &Tensors, rows: usize) -> Result<()> {
+    fn compact(&mut self, backend: &TensorBackend, rows: usize) -> Result<()> {
         let held: Vec<_> = self.runs.iter().filter_map(Weak::upgrade).collect();
         let mut sources: Vec<_> = [ZERO_SLOT].into_iter().chain(held.iter().flat_map(|run| run.slots())).collect();
         let used = sources.len();

@@ -3,7 +3,7 @@
 //! candle cannot sort a row as long as a vocabulary. But the likeliest `n` tokens lie in the `n` blocks
 //! with the highest peaks, so the device finds each block's peak and then gives up only those blocks.
 
-use super::Tensors;
+use super::TensorBackend;
 use crate::model::lm::{Logits, Wanted};
 use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
@@ -11,7 +11,7 @@ use candle_core::{DType, Tensor};
 /// The tokens of one word of a mask.
 const BLOCK: usize = u32::BITS as usize;
 
-impl Tensors {
+impl TensorBackend {
     pub fn fetch(&self, logits: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
         let vocabulary = logits.dim(1)?;
         let mut likeliest = self.likeliest(logits, wanted)?.into_iter();

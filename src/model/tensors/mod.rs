@@ -2,10 +2,10 @@
 
 mod attention;
 mod cache;
-pub(super) mod gradients;
+pub mod fused;
 mod logits;
 
-use super::{Attention, Backend, Config, Place, Weights, try_map};
+use super::{Attention, Backend, Config, RowPosition, Weights, try_map};
 use crate::kernels::{Activation, Heads};
 use crate::model::lm::{Feed, Logits, Wanted};
 use anyhow::Result;
@@ -13,40 +13,49 @@ use attention::Groups;
 use cache::{Slots, Store};
 use candle_core::quantized::GgmlDType;
 use candle_core::{DType, Device, Tensor};
+use fused::{FusedOps, Inference};
 
 use std::cell::RefCell;
 
-pub struct Tensors {
+pub struct TensorBackend {
     device: Device,
     precision: DType,
-    /// candle's in-place operations have no backward pass.
+    ops: &'static dyn FusedOps,
+    /// Whether to avoid candle's in-place operations, which have no backward pass.
     differentiable: bool,
     heads: Heads,
     store: RefCell<Store>,
 }
 
 pub struct Plan {
-    /// Each row's cosines, and its sines.
-    turns: [Tensor; 2],
+    /// RoPE's cos and sin for each row.
+    cos_sin: [Tensor; 2],
     score_divisor: f64,
     groups: Groups,
 }
 
-impl Tensors {
+impl TensorBackend {
     /// In BF16 on a GPU, and in single precision on the CPU.
     pub fn new(device: Device, config: &Config) -> Self {
         let precision = device.bf16_default_to_f32();
-        Self { device, precision, differentiable: false, heads: config.heads, store: RefCell::default() }
+        Self {
+            device,
+            precision,
+            ops: &Inference,
+            differentiable: false,
+            heads: config.heads,
+            store: RefCell::default(),
+        }
     }
 
-    /// Slower, but gradients flow through every operation.
-    pub fn differentiable(self) -> Self {
-        Self { differentiable: true, ..self }
+    /// Slower, but gradients flow through every operation, provided that they do through `ops`.
+    pub fn differentiable(self, ops: &'static dyn FusedOps) -> Self {
+        Self { ops, differentiable: true, ..self }
     }
 
-    fn rotate(&self, rows: &Tensor, [cosines, sines]: &[Tensor; 2]) -> Result<Tensor> {
+    fn rotate(&self, rows: &Tensor, [cos, sin]: &[Tensor; 2]) -> Result<Tensor> {
         let heads = rows.reshape((1, rows.dim(0)?, (), self.heads.dimension))?;
-        Ok(gradients::rotate(&heads, cosines, sines)?.reshape(rows.shape())?)
+        Ok(self.ops.rope(&heads, cos, sin)?.reshape(rows.shape())?)
     }
 
     /// From (rows, columns) to (key heads, rows, their columns).
@@ -59,7 +68,7 @@ impl Tensors {
     }
 }
 
-impl Backend for Tensors {
+impl Backend for TensorBackend {
     type Rows = Tensor;
     type Matrix = Tensor;
     type State = Slots;
@@ -86,8 +95,10 @@ impl Backend for Tensors {
         Ok((table.index_select(&Tensor::new(tokens, &self.device)?, 0)? * f64::from(scale))?)
     }
 
-    fn norm(&self, rows: &Tensor, gains: &Tensor, epsilon: f32) -> Result<Tensor> {
-        Ok(gradients::rms_norm(&rows.reshape(((), gains.elem_count()))?, &gains.flatten_all()?, epsilon)?
+    fn norm(&self, rows: &Tensor, norm_weights: &Tensor, epsilon: f32) -> Result<Tensor> {
+        Ok(self
+            .ops
+            .rms_norm(&rows.reshape(((), norm_weights.elem_count()))?, &norm_weights.flatten_all()?, epsilon)?
             .reshape(rows.shape())?)
     }
 
@@ -100,34 +111,41 @@ impl Backend for Tensors {
     }
 
     fn gate(&self, gates: Tensor, values: &Tensor, activation: Activation) -> Result<Tensor> {
-        let opened = match activation {
+        let activated = match activation {
             Activation::Silu => gates.silu()?,
             Activation::Gelu => gates.gelu()?,
         };
-        Ok((opened * values)?)
+        Ok((activated * values)?)
     }
 
     fn reserve(&self, feeds: &mut [Feed<Slots>]) -> Result<()> {
         self.store.borrow_mut().reserve(self, feeds)
     }
 
-    fn plan(&self, feeds: &[Feed<Slots>], places: &[Place], attention: &Attention) -> Result<Plan> {
-        let turns = self.rows(attention.turns(places.iter().map(|place| place.position)), self.heads.dimension)?;
+    fn plan(&self, feeds: &[Feed<Slots>], row_positions: &[RowPosition], attention: &Attention) -> Result<Plan> {
+        let cos_sin =
+            self.rows(attention.cos_sin(row_positions.iter().map(|row| row.position)), self.heads.dimension)?;
         let half = self.heads.dimension / 2;
         Ok(Plan {
-            turns: try_map([0, half], |first| Ok(turns.narrow(1, first, half)?.contiguous()?))?,
+            cos_sin: try_map([0, half], |first| Ok(cos_sin.narrow(1, first, half)?.contiguous()?))?,
             score_divisor: attention.score_divisor.into(),
-            groups: Groups::new(self, feeds, places, attention.window)?,
+            groups: Groups::new(self, feeds, row_positions, attention.window)?,
         })
     }
 
-    fn remember(&self, layer: usize, _: &mut [Feed<Slots>], plan: &Plan, [keys, values]: [&Tensor; 2]) -> Result<()> {
-        let both = [self.by_key_head(&self.rotate(keys, &plan.turns)?)?, self.by_key_head(values)?];
+    fn append_to_cache(
+        &self,
+        layer: usize,
+        _: &mut [Feed<Slots>],
+        plan: &Plan,
+        [keys, values]: [&Tensor; 2],
+    ) -> Result<()> {
+        let both = [self.by_key_head(&self.rotate(keys, &plan.cos_sin)?)?, self.by_key_head(values)?];
         self.store.borrow_mut().write(layer, both, self.differentiable)
     }
 
     fn attend(&self, layer: usize, _: &[Feed<Slots>], plan: &Plan, queries: &Tensor) -> Result<Tensor> {
-        let by_head = self.by_key_head(&(self.rotate(queries, &plan.turns)? / plan.score_divisor)?)?;
+        let by_head = self.by_key_head(&(self.rotate(queries, &plan.cos_sin)? / plan.score_divisor)?)?;
         let attended = plan.groups.attend(self, &by_head, self.store.borrow().layer(layer))?;
         Ok(attended.transpose(0, 1)?.reshape(queries.shape())?)
     }
@@ -136,7 +154,7 @@ impl Backend for Tensors {
         self.fetch(&rows.matmul(&table.t()?)?, wanted)
     }
 
-    /// A pass on a GPU takes its launches' time even if it has one row.
+    /// A pass on a GPU pays for its kernel launches even if it has one row.
     fn pass_cost_in_rows(&self) -> f32 {
         self.rows_per_pass() as f32 / 8.0
     }

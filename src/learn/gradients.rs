@@ -2,20 +2,21 @@
 //!
 //! Built from small operations instead, they would take most of training's time and memory.
 
+use crate::model::fused::{FusedOps, Inference, Score};
 use candle_core::backend::BackendStorage;
 use candle_core::{CpuStorage, CudaStorage, CustomOp3, D, Layout, MetalStorage, Result, Shape, Storage, Tensor};
-use candle_nn::{ops, rotary_emb};
+use candle_nn::ops;
 use std::sync::Mutex;
 
 type Gradients = [Option<Tensor>; 3];
 
-/// A node of the graph whose output is known already.
-struct Known<F> {
+/// A node of the autograd graph whose output has been computed already.
+struct Precomputed<F> {
     output: Mutex<Option<Tensor>>,
     backward: F,
 }
 
-impl<F> Known<F> {
+impl<F> Precomputed<F> {
     fn take<S: BackendStorage>(&self, on_device: impl Fn(&Storage) -> Option<&S>) -> Result<(S, Shape)> {
         let output = self.output.lock().unwrap().take().expect("a node is computed once");
         let (storage, layout) = output.storage_and_layout();
@@ -24,9 +25,9 @@ impl<F> Known<F> {
     }
 }
 
-impl<F: Fn([&Tensor; 3], &Tensor, &Tensor) -> Result<Gradients>> CustomOp3 for Known<F> {
+impl<F: Fn([&Tensor; 3], &Tensor, &Tensor) -> Result<Gradients>> CustomOp3 for Precomputed<F> {
     fn name(&self) -> &'static str {
-        "known"
+        "precomputed"
     }
 
     fn cpu_fwd(
@@ -84,7 +85,7 @@ pub fn node(
     backward: impl Fn([&Tensor; 3], &Tensor, &Tensor) -> Result<Gradients> + Send + Sync + 'static,
 ) -> Result<Tensor> {
     match a.track_op() || b.track_op() || c.track_op() {
-        true => a.apply_op3(b, c, Known { output: Mutex::new(Some(output)), backward }),
+        true => a.apply_op3(b, c, Precomputed { output: Mutex::new(Some(output)), backward }),
         false => Ok(output),
     }
 }
@@ -94,46 +95,47 @@ fn row_dots(one: &Tensor, other: &Tensor) -> Result<Tensor> {
     (one * other)?.sum_keepdim(D::Minus1)
 }
 
-/// A batch of products. `score` multiplies queries by keys, and hides some.
-pub fn attend(
-    inputs @ [queries, keys, values]: [&Tensor; 3],
-    score: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
-) -> Result<Tensor> {
-    let weights = ops::softmax_last_dim(&score(&queries.detach(), &keys.detach())?)?;
-    node(inputs, weights.matmul(&values.detach())?, move |[queries, keys, values], output, gradient| {
-        let of_scores = (gradient.matmul(&values.t()?)?.broadcast_sub(&row_dots(gradient, output)?)? * &weights)?;
-        Ok([Some(of_scores.matmul(keys)?), Some(of_scores.t()?.matmul(queries)?), Some(weights.t()?.matmul(gradient)?)])
-    })
-}
-
-/// The mean over the rows.
+/// The mean loss of the rows.
 pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
-    let (shares, targets) = (ops::softmax_last_dim(&logits.detach())?, targets.unsqueeze(1)?);
-    let right = shares.gather(&targets, 1)?;
+    let (probabilities, targets) = (ops::softmax_last_dim(&logits.detach())?, targets.unsqueeze(1)?);
+    let right = probabilities.gather(&targets, 1)?;
     node([logits; 3], right.maximum(f32::MIN_POSITIVE)?.log()?.mean_all()?.neg()?, move |_, _, gradient| {
-        let errors = shares.scatter(&targets, &(&right - 1.0)?, 1)?;
+        let errors = probabilities.scatter(&targets, &(&right - 1.0)?, 1)?;
         Ok([Some((errors * (f64::from(gradient.to_scalar::<f32>()?) / targets.elem_count() as f64))?), None, None])
     })
 }
 
-/// The gains are frozen.
-pub fn rms_norm(rows: &Tensor, gains: &Tensor, epsilon: f32) -> Result<Tensor> {
-    node([rows, gains, gains], ops::rms_norm(&rows.detach(), gains, epsilon)?, move |[rows, gains, _], _, gradient| {
-        let width = gains.elem_count() as f64;
-        let mean_square = row_dots(rows, rows)?.affine(1.0 / width, epsilon.into())?;
-        let gradient = gradient.broadcast_mul(gains)?;
-        let along = (row_dots(&gradient, rows)? / (&mean_square * width)?)?;
-        Ok([Some((gradient - rows.broadcast_mul(&along)?)?.broadcast_div(&mean_square.sqrt()?)?), None, None])
-    })
-}
+pub struct Differentiable;
 
-/// The gradient of a rotation is the gradient rotated back.
-pub fn rotate(heads: &Tensor, cosines: &Tensor, sines: &Tensor) -> Result<Tensor> {
-    node(
-        [heads, cosines, sines],
-        rotary_emb::rope_thd(&heads.detach(), cosines, sines)?,
-        |[_, cosines, sines], _, gradient| {
-            Ok([Some(rotary_emb::rope_thd(gradient, cosines, &sines.neg()?)?), None, None])
-        },
-    )
+impl FusedOps for Differentiable {
+    /// The norm weights are frozen.
+    fn rms_norm(&self, rows: &Tensor, norm_weights: &Tensor, epsilon: f32) -> Result<Tensor> {
+        let output = Inference.rms_norm(&rows.detach(), norm_weights, epsilon)?;
+        node([rows, norm_weights, norm_weights], output, move |[rows, norm_weights, _], _, gradient| {
+            let width = norm_weights.elem_count() as f64;
+            let mean_square = row_dots(rows, rows)?.affine(1.0 / width, epsilon.into())?;
+            let gradient = gradient.broadcast_mul(norm_weights)?;
+            let along = (row_dots(&gradient, rows)? / (&mean_square * width)?)?;
+            Ok([Some((gradient - rows.broadcast_mul(&along)?)?.broadcast_div(&mean_square.sqrt()?)?), None, None])
+        })
+    }
+
+    /// The gradient of a rotation is the gradient rotated back.
+    fn rope(&self, heads: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<Tensor> {
+        node([heads, cos, sin], Inference.rope(&heads.detach(), cos, sin)?, |[_, cos, sin], _, gradient| {
+            Ok([Some(Inference.rope(gradient, cos, &sin.neg()?)?), None, None])
+        })
+    }
+
+    fn attention(&self, inputs @ [queries, keys, values]: [&Tensor; 3], score: Score) -> Result<Tensor> {
+        let weights = ops::softmax_last_dim(&score(&queries.detach(), &keys.detach())?)?;
+        node(inputs, weights.matmul(&values.detach())?, move |[queries, keys, values], output, gradient| {
+            let of_scores = (gradient.matmul(&values.t()?)?.broadcast_sub(&row_dots(gradient, output)?)? * &weights)?;
+            Ok([
+                Some(of_scores.matmul(keys)?),
+                Some(of_scores.t()?.matmul(queries)?),
+                Some(weights.t()?.matmul(gradient)?),
+            ])
+        })
+    }
 }

@@ -1,27 +1,28 @@
-//! A model that has learnt one schema, and so needs neither its description nor examples in a prompt.
+//! An adapter has learnt one schema, so a short fixed prompt takes the place of the schema's description and examples.
 
 use super::adapter::Manifest;
 use crate::generate::{Asker, Finish, Generator, Message, Reply, Request, Role};
 use std::sync::Arc;
 
 /// Every adapter was trained with these words, so other words would need another format version.
-pub fn opening() -> Arc<[Message]> {
+pub fn prefix() -> Arc<[Message]> {
     [Message::new(Role::System, "Extract the record as JSON.")].into()
 }
 
-pub struct Specialist {
+/// An engine that is given that prompt, and refuses other schemas.
+pub struct AdapterPrompt {
     engine: Box<dyn Generator>,
     manifest: Manifest,
     refusals: Vec<Reply>,
 }
 
-impl Specialist {
+impl AdapterPrompt {
     pub fn new(engine: Box<dyn Generator>, manifest: Manifest) -> Self {
         Self { engine, manifest, refusals: Vec::new() }
     }
 }
 
-impl Generator for Specialist {
+impl Generator for AdapterPrompt {
     fn submit(&mut self, mut request: Request) {
         match request.constraint.as_ref().map(|schema| self.manifest.check(schema)) {
             Some(Err(cause)) => {
@@ -30,9 +31,11 @@ impl Generator for Specialist {
             }
             Some(Ok(())) => {
                 if request.asker != Asker::Chat {
-                    request.opening = opening();
+                    request.opening = prefix();
                 }
-                request.guide.iter_mut().for_each(|guide| guide.expect_trained_model());
+                if let Some(guide) = &mut request.guide {
+                    guide.expect_trained_model();
+                }
             }
             None => {}
         }

@@ -1,6 +1,6 @@
-//! The decoder's operations on the tuned CPU kernels.
+//! The decoder's operations on our CPU kernels.
 
-use super::{Attention, Backend, Config, Place, Weights, repack};
+use super::{Attention, Backend, Config, RowPosition, Weights, repack};
 use crate::kernels::{Activation, Cpu, Heads, Matrix, PAGE_POSITIONS, PANEL, Page, Queries, Rows, SharedBytes};
 use crate::model::disk_cache::DiskCache;
 use crate::model::lm::{Feed, Logits, Wanted};
@@ -11,7 +11,7 @@ use std::sync::Arc;
 /// Part of every key on disk. Raise it when the packing or any arithmetic of the kernels changes.
 const KERNEL_REVISION: u32 = 2;
 
-pub struct Tuned {
+pub struct CpuBackend {
     cpu: Cpu,
     heads: Heads,
     vocabulary: usize,
@@ -21,12 +21,12 @@ pub struct Tuned {
 }
 
 pub struct Plan {
-    places: Vec<Place>,
-    turns: Rows,
+    row_positions: Vec<RowPosition>,
+    cos_sin: Rows,
     attention: Attention,
 }
 
-impl Tuned {
+impl CpuBackend {
     /// Packs every matrix, or maps them from disk if an earlier run has.
     pub fn new(cpu: Cpu, config: &Config, weights: &Weights, disk: Option<DiskCache>) -> Result<Self> {
         let key = |identity| format!("{} {KERNEL_REVISION} {identity} {config:?}", env!("CARGO_PKG_VERSION"));
@@ -76,7 +76,7 @@ impl Tuned {
     }
 }
 
-impl Backend for Tuned {
+impl Backend for CpuBackend {
     type Rows = Rows;
     type Matrix = Matrix;
     type State = Vec<Arc<Page>>;
@@ -103,8 +103,8 @@ impl Backend for Tuned {
         Ok(rows)
     }
 
-    fn norm(&self, rows: &Rows, gains: &Rows, epsilon: f32) -> Result<Rows> {
-        Ok(self.cpu.rms_norm(rows, &gains.values, epsilon))
+    fn norm(&self, rows: &Rows, norm_weights: &Rows, epsilon: f32) -> Result<Rows> {
+        Ok(self.cpu.rms_norm(rows, &norm_weights.values, epsilon))
     }
 
     fn project<const N: usize>(&self, rows: &Rows, matrices: [&Matrix; N]) -> Result<[Rows; N]> {
@@ -121,12 +121,13 @@ impl Backend for Tuned {
         Ok(gates)
     }
 
-    fn plan(&self, _: &[Feed<Self::State>], places: &[Place], attention: &Attention) -> Result<Plan> {
-        let turns = self.rows(attention.turns(places.iter().map(|place| place.position)), self.heads.dimension)?;
-        Ok(Plan { places: places.to_vec(), turns, attention: attention.clone() })
+    fn plan(&self, _: &[Feed<Self::State>], row_positions: &[RowPosition], attention: &Attention) -> Result<Plan> {
+        let cos_sin =
+            self.rows(attention.cos_sin(row_positions.iter().map(|row| row.position)), self.heads.dimension)?;
+        Ok(Plan { row_positions: row_positions.to_vec(), cos_sin, attention: attention.clone() })
     }
 
-    fn remember(
+    fn append_to_cache(
         &self,
         layer: usize,
         feeds: &mut [Feed<Self::State>],
@@ -136,17 +137,18 @@ impl Backend for Tuned {
         let sequences = feeds
             .iter_mut()
             .map(|Feed { cache, tokens, .. }| (&mut cache.state, cache.length..cache.length + tokens.len()));
-        self.cpu.append(self.heads, layer, sequences, [keys, values, &plan.turns]);
+        self.cpu.append(self.heads, layer, sequences, [keys, values, &plan.cos_sin]);
         Ok(())
     }
 
     fn attend(&self, layer: usize, feeds: &[Feed<Self::State>], plan: &Plan, rows: &Rows) -> Result<Rows> {
-        let Plan { places, turns, attention: Attention { window, score_divisor, .. } } = plan;
-        let places: Vec<_> = places.iter().map(|place| (&feeds[place.feed].cache.state[..], place.position)).collect();
+        let Plan { row_positions, cos_sin, attention: Attention { window, score_divisor, .. } } = plan;
+        let row_positions: Vec<_> =
+            row_positions.iter().map(|row| (&feeds[row.feed].cache.state[..], row.position)).collect();
         Ok(self.cpu.attend(
             self.heads,
             layer,
-            &Queries { rows, turns, places: &places, window: *window, score_divisor: *score_divisor },
+            &Queries { rows, cos_sin, row_positions: &row_positions, window: *window, score_divisor: *score_divisor },
         ))
     }
 
@@ -157,7 +159,9 @@ impl Backend for Tuned {
         let (narrow, wide): (Vec<_>, Vec<_>) = (0..wanted.len()).partition(|&row| only(row).is_some());
         if !wide.is_empty() {
             let [all] = self.cpu.multiply(&rows.select(&wide), [table]);
-            wide.iter().enumerate().for_each(|(index, &row)| logits[row] = all.row(index)[..self.vocabulary].to_vec());
+            for (index, &row) in wide.iter().enumerate() {
+                logits[row] = all.row(index)[..self.vocabulary].to_vec();
+            }
         }
         if !narrow.is_empty() {
             let mut panels: Vec<_> =

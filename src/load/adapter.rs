@@ -1,27 +1,30 @@
 //! An adapter on disk: PEFT's two files, and one that says what it was trained on.
 
-use crate::Schema;
-use crate::model::{Factors, Location, Stored, Weights};
+use crate::model::{Location, Stored, Weights};
+use crate::schema::Schema;
 use anyhow::{Context, Result, ensure};
 use candle_core::quantized::GgmlDType;
 use candle_core::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
-use tempfile::TempDir;
 
 const FORMAT_VERSION: u32 = 1;
 const MANIFEST: &str = "formwork.json";
 const CONFIG: &str = "adapter_config.json";
 const FACTORS: &str = "adapter_model.safetensors";
 
+/// For each projection by name, LoRA's `[a, b]`: its weights grow by `b × a`.
+pub type Factors<T> = BTreeMap<String, [T; 2]>;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Manifest {
     pub format_version: u32,
-    /// As `--model` takes it.
+    /// A name that [`super::load_model`] takes.
     pub base: String,
     pub base_identity: String,
     pub schema_sha256: String,
@@ -29,7 +32,8 @@ pub struct Manifest {
 
 pub struct Adapter {
     pub manifest: Manifest,
-    folder: PathBuf,
+    /// The factors, as a safetensors file.
+    safetensors: Vec<u8>,
 }
 
 fn sha256(bytes: impl AsRef<[u8]>) -> String {
@@ -53,12 +57,21 @@ impl Manifest {
 
     pub fn check(&self, schema: &Schema) -> Result<()> {
         let is_same = self.schema_sha256 == sha256(schema.identity().to_string());
-        ensure!(is_same, "it was trained for another schema; use that one, or run `formwork learn` again");
+        ensure!(is_same, "it was trained for another schema; use that one, or train it again");
         Ok(())
     }
 }
 
 impl Adapter {
+    pub const FILES: [&str; 3] = [MANIFEST, CONFIG, FACTORS];
+
+    /// Rounds the factors to F16, as they are stored.
+    pub fn new(manifest: Manifest, factors: &Factors<Tensor>) -> Result<Self> {
+        let named = factors.iter().flat_map(|(matrix, pair)| factor_names(matrix).into_iter().zip(pair));
+        let rounded = named.map(|(name, factor)| Ok((name, factor.to_dtype(DType::F16)?)));
+        Ok(Self { manifest, safetensors: safetensors::serialize(rounded.collect::<Result<Vec<_>>>()?, None)? })
+    }
+
     pub fn is_in(folder: &Path) -> bool {
         folder.join(MANIFEST).exists()
     }
@@ -73,8 +86,26 @@ impl Adapter {
         );
         Ok(Self {
             manifest: serde_json::from_value(manifest).with_context(|| format!("its {MANIFEST} is damaged"))?,
-            folder: folder.into(),
+            safetensors: fs::read(folder.join(FACTORS)).with_context(|| format!("cannot read {FACTORS}"))?,
         })
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let factors = safetensors::SafeTensors::deserialize(&self.safetensors)?;
+        let (_, a) = factors.iter().find(|(name, _)| name.contains("lora_A")).context("there is nothing to adapt")?;
+        let rank = a.shape()[0];
+        let modules: BTreeSet<_> = factors.iter().filter_map(|(name, _)| name.rsplit('.').nth(2)).collect();
+        let config = serde_json::json!({
+            "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": self.manifest.base, "inference_mode": true,
+            "r": rank, "lora_alpha": rank, "lora_dropout": 0.0, "bias": "none", "target_modules": modules,
+        });
+        let (manifest, config) = (serde_json::to_string_pretty(&self.manifest)? + "\n", format!("{config:#}\n"));
+        for (name, bytes) in Self::FILES.into_iter().zip([manifest.as_bytes(), config.as_bytes(), &self.safetensors]) {
+            let mut file = fs::File::create(folder.join(name))?;
+            file.write_all(bytes)?;
+            file.sync_all()?;
+        }
+        Ok(())
     }
 
     /// Fails unless the base model is still the one that it was trained on.
@@ -89,13 +120,13 @@ impl Adapter {
         Ok(())
     }
 
-    pub fn identity(&self) -> Result<String> {
-        Ok(format!("{} with the adapter {}", self.manifest.base_identity, sha256(fs::read(self.folder.join(FACTORS))?)))
+    pub fn identity(&self) -> String {
+        format!("{} with the adapter {}", self.manifest.base_identity, sha256(&self.safetensors))
     }
 
-    /// Each sum is worked out when it is read, so weights that the disk cache has packed already cost nothing.
+    /// A merged matrix is computed only when it is read, so one that is in the disk cache costs nothing.
     pub fn merge_into(&self, weights: &mut Weights) -> Result<()> {
-        let mut factors = candle_core::safetensors::load(self.folder.join(FACTORS), &Device::Cpu)
+        let mut factors = candle_core::safetensors::load_buffer(&self.safetensors, &Device::Cpu)
             .with_context(|| format!("cannot read {FACTORS}"))?;
         for (name, stored) in &mut weights.tensors {
             let [Some(a), Some(b)] = factor_names(name).map(|name| factors.remove(&name)) else { continue };
@@ -115,68 +146,7 @@ impl Adapter {
             };
         }
         ensure!(factors.is_empty(), "it has factors that the base model has no place for");
-        weights.identity = weights.identity.take().zip(self.identity().ok()).map(|(base, own)| base + &own);
+        weights.identity = weights.identity.take().map(|base| base + &self.identity());
         Ok(())
-    }
-}
-
-/// Where an adapter is to go.
-pub struct Destination(PathBuf);
-
-impl Destination {
-    /// Fails now if the adapter could not be saved later.
-    pub fn check(target: &Path, overwrite: bool) -> Result<Self> {
-        let (target, shown) = (std::path::absolute(target)?, target.display());
-        if target.exists() {
-            let names: Vec<_> = fs::read_dir(&target)
-                .with_context(|| format!("{shown} is not a folder"))?
-                .flatten()
-                .map(|entry| entry.file_name())
-                .collect();
-            ensure!(
-                names.iter().all(|name| [MANIFEST, CONFIG, FACTORS].iter().any(|own| name == own)),
-                "{shown} holds other files than an adapter's"
-            );
-            ensure!(names.is_empty() || overwrite, "{shown} exists; pass --overwrite to replace it");
-        }
-        let destination = Self(target);
-        destination.folder_beside().with_context(|| format!("cannot write {shown}"))?;
-        Ok(destination)
-    }
-
-    fn folder_beside(&self) -> Result<TempDir> {
-        let parent = self.0.parent().context("the root is no place for an adapter")?;
-        fs::create_dir_all(parent)?;
-        Ok(tempfile::Builder::new().prefix(".formwork-learn-").tempdir_in(parent)?)
-    }
-
-    /// A temporary folder that works as a model.
-    pub fn draft(&self, manifest: &Manifest, factors: &Factors<Tensor>) -> Result<TempDir> {
-        let draft = self.folder_beside()?;
-        let folder = draft.path();
-        let named = factors.iter().flat_map(|(matrix, pair)| factor_names(matrix).into_iter().zip(pair));
-        let halved = named.map(|(name, factor)| Ok((name, factor.to_dtype(DType::F16)?)));
-        candle_core::safetensors::save(&halved.collect::<Result<HashMap<_, _>>>()?, folder.join(FACTORS))?;
-        let rank = factors.values().next().context("there is nothing to adapt")?[0].dim(0)?;
-        let modules: BTreeSet<_> = factors.keys().filter_map(|matrix| matrix.rsplit('.').nth(1)).collect();
-        let config = serde_json::json!({
-            "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": manifest.base, "inference_mode": true,
-            "r": rank, "lora_alpha": rank, "lora_dropout": 0.0, "bias": "none", "target_modules": modules,
-        });
-        fs::write(folder.join(CONFIG), format!("{config:#}\n"))?;
-        fs::write(folder.join(MANIFEST), serde_json::to_string_pretty(manifest)? + "\n")?;
-        [FACTORS, CONFIG, MANIFEST]
-            .iter()
-            .try_for_each(|file| fs::File::options().write(true).open(folder.join(file))?.sync_all())?;
-        Ok(draft)
-    }
-
-    pub fn replace_with(&self, draft: TempDir) -> Result<()> {
-        let bin = self.folder_beside()?;
-        let old = bin.path().join("old");
-        if self.0.exists() {
-            fs::rename(&self.0, &old)?;
-        }
-        Ok(fs::rename(&draft, &self.0).inspect_err(|_| drop(fs::rename(old, &self.0)))?)
     }
 }

@@ -1,33 +1,30 @@
 //! The tensor backend, with a trainable low-rank term beside each frozen projection.
 
 use super::frozen::{Frozen, to_rows, to_tensor};
-use super::tensors::gradients::node;
-use super::{Attention, Backend, Place, Tensors, Weights, try_map};
+use super::gradients::node;
 use crate::kernels::{Activation, Cpu};
+use crate::load::adapter::Factors;
 use crate::model::lm::{Feed, Logits, Wanted};
+use crate::model::{Attention, Backend, RowPosition, TensorBackend, Weights, try_map};
 use anyhow::Result;
 use candle_core::{DType, Tensor, Var};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// For each projection by name, `[a, b]`: its weights grow by `b × a`.
-pub type Factors<T> = BTreeMap<String, [T; 2]>;
-
-pub struct Adapting {
-    pub tensors: Tensors,
+pub struct LoraBackend {
+    pub tensors: TensorBackend,
     pub kernels: Option<Arc<Cpu>>,
     pub factors: Factors<Var>,
 }
 
 #[derive(Clone)]
-pub struct Adapted {
+pub struct LoraLinear {
     frozen: Arc<Frozen>,
     factors: Option<[Var; 2]>,
 }
 
-impl Adapted {
-    /// One node, since candle's own product would also work out the gradient of the frozen weights.
-    pub fn times(&self, rows: &Tensor) -> candle_core::Result<Tensor> {
+impl LoraLinear {
+    /// The product is one node of the graph, since candle's own product would also work out the gradient of the frozen weights.
+    pub fn forward(&self, rows: &Tensor) -> candle_core::Result<Tensor> {
         let (frozen, plain) = (Arc::clone(&self.frozen), rows.detach());
         let product = frozen.forward(&plain)?;
         let Some([a, b]) = &self.factors else {
@@ -35,37 +32,37 @@ impl Adapted {
         };
         // The factors stay in single precision, or small steps would be rounded away.
         let like_rows = move |factor: &Tensor| factor.detach().to_dtype(plain.dtype());
-        let narrow = rows.detach().matmul(&like_rows(a)?.t()?)?;
-        node([rows, a, b], (product + narrow.matmul(&like_rows(b)?.t()?)?)?, move |[rows, a, b], _, gradient| {
-            let narrow_gradient = gradient.matmul(&like_rows(b)?)?;
-            let of_rows = (frozen.backward(gradient)? + narrow_gradient.matmul(&like_rows(a)?)?)?;
-            let [of_a, of_b] = [narrow_gradient.t()?.matmul(rows)?, gradient.t()?.matmul(&narrow)?];
+        let low_rank = rows.detach().matmul(&like_rows(a)?.t()?)?;
+        node([rows, a, b], (product + low_rank.matmul(&like_rows(b)?.t()?)?)?, move |[rows, a, b], _, gradient| {
+            let low_rank_gradient = gradient.matmul(&like_rows(b)?)?;
+            let of_rows = (frozen.backward(gradient)? + low_rank_gradient.matmul(&like_rows(a)?)?)?;
+            let [of_a, of_b] = [low_rank_gradient.t()?.matmul(rows)?, gradient.t()?.matmul(&low_rank)?];
             Ok([Some(of_rows), Some(of_a.to_dtype(DType::F32)?), Some(of_b.to_dtype(DType::F32)?)])
         })
     }
 }
 
-impl Backend for Adapting {
+impl Backend for LoraBackend {
     type Rows = Tensor;
-    type Matrix = Adapted;
-    type State = <Tensors as Backend>::State;
-    type Plan = <Tensors as Backend>::Plan;
+    type Matrix = LoraLinear;
+    type State = <TensorBackend as Backend>::State;
+    type Plan = <TensorBackend as Backend>::Plan;
 
-    fn matrix(&self, weights: &Weights, name: &str) -> Result<Adapted> {
+    fn matrix(&self, weights: &Weights, name: &str) -> Result<LoraLinear> {
         let frozen = Frozen::new(&self.tensors, self.kernels.as_ref(), weights, name)?;
-        Ok(Adapted { frozen: Arc::new(frozen), factors: self.factors.get(name).cloned() })
+        Ok(LoraLinear { frozen: Arc::new(frozen), factors: self.factors.get(name).cloned() })
     }
 
-    fn embed(&self, table: &Adapted, tokens: &[u32], scale: f32) -> Result<Tensor> {
+    fn embed(&self, table: &LoraLinear, tokens: &[u32], scale: f32) -> Result<Tensor> {
         Ok((table.frozen.look_up(tokens)? * f64::from(scale))?)
     }
 
-    fn project<const N: usize>(&self, rows: &Tensor, matrices: [&Adapted; N]) -> Result<[Tensor; N]> {
-        try_map(matrices, |matrix| Ok(matrix.times(rows)?))
+    fn project<const N: usize>(&self, rows: &Tensor, matrices: [&LoraLinear; N]) -> Result<[Tensor; N]> {
+        try_map(matrices, |matrix| Ok(matrix.forward(rows)?))
     }
 
-    fn logits(&self, rows: &Tensor, table: &Adapted, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
-        self.tensors.fetch(&table.times(rows)?, wanted)
+    fn logits(&self, rows: &Tensor, table: &LoraLinear, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+        self.tensors.fetch(&table.forward(rows)?, wanted)
     }
 
     fn rows(&self, values: Vec<f32>, width: usize) -> Result<Tensor> {
@@ -76,8 +73,8 @@ impl Backend for Adapting {
         self.tensors.select(rows, indices)
     }
 
-    fn norm(&self, rows: &Tensor, gains: &Tensor, epsilon: f32) -> Result<Tensor> {
-        self.tensors.norm(rows, gains, epsilon)
+    fn norm(&self, rows: &Tensor, norm_weights: &Tensor, epsilon: f32) -> Result<Tensor> {
+        self.tensors.norm(rows, norm_weights, epsilon)
     }
 
     fn add(&self, sums: Tensor, terms: &Tensor) -> Result<Tensor> {
@@ -99,18 +96,23 @@ impl Backend for Adapting {
         self.tensors.reserve(feeds)
     }
 
-    fn plan(&self, feeds: &[Feed<Self::State>], places: &[Place], attention: &Attention) -> Result<Self::Plan> {
-        self.tensors.plan(feeds, places, attention)
+    fn plan(
+        &self,
+        feeds: &[Feed<Self::State>],
+        row_positions: &[RowPosition],
+        attention: &Attention,
+    ) -> Result<Self::Plan> {
+        self.tensors.plan(feeds, row_positions, attention)
     }
 
-    fn remember(
+    fn append_to_cache(
         &self,
         layer: usize,
         feeds: &mut [Feed<Self::State>],
         plan: &Self::Plan,
         rows: [&Tensor; 2],
     ) -> Result<()> {
-        self.tensors.remember(layer, feeds, plan, rows)
+        self.tensors.append_to_cache(layer, feeds, plan, rows)
     }
 
     fn attend(&self, layer: usize, feeds: &[Feed<Self::State>], plan: &Self::Plan, queries: &Tensor) -> Result<Tensor> {

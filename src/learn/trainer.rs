@@ -1,34 +1,30 @@
 //! Steps of gradient descent on a low-rank adapter, one sequence at a time.
 
-use super::adapting::{Adapting, Factors};
-use super::tensors::gradients::cross_entropy;
-use super::{Config, Decoder, Tensors, Weights};
+use super::gradients::{Differentiable, cross_entropy};
+use super::lora::LoraBackend;
+use super::training_set::TokenisedExample;
 use crate::kernels::Cpu;
+use crate::load::adapter::Factors;
 use crate::model::lm::{Cache, Feed};
+use crate::model::{Config, Decoder, TensorBackend, Weights};
 use anyhow::{Context, Result, ensure};
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{AdamW, Optimizer, ParamsAdamW};
 use std::sync::Arc;
 
-/// Layers whose intermediate results would pass this are computed again on the way back.
+/// Gradient checkpointing: layers whose activations would pass this are computed again in the backward pass.
 const KEPT_BYTES: usize = 4 << 30;
 const MAX_GRADIENT_NORM: f64 = 1.0;
 /// The root mean square of most models' weights.
 const USUAL_WEIGHT: f64 = 0.02;
-/// The second factors start at zero, and learn best faster than the first (as in LoRA+).
-const SECOND_FACTOR_PACE: f64 = 3.0;
+/// As in LoRA+, the B factors, which start at zero, get a higher learning rate than the A factors.
+const B_RATE_MULTIPLE: f64 = 3.0;
 const SAMPLED_ROWS: usize = 32;
 
-/// A prompt and its reply. Only the reply counts in the loss.
-pub struct Lesson {
-    pub tokens: Vec<u32>,
-    pub prompt_length: usize,
-}
-
 pub struct Trainer {
-    decoder: Decoder<Adapting>,
-    /// For the first factors and for the second, each with its multiple of the learning rate.
+    decoder: Decoder<LoraBackend>,
+    /// For the A factors and for the B factors, each with its multiple of the learning rate.
     optimisers: [(AdamW, f64); 2],
     kept_bytes: usize,
 }
@@ -54,17 +50,18 @@ fn relative_size(config: &Config, weights: &Weights) -> Result<f64> {
 
 impl Trainer {
     /// Roughly the most memory that training takes.
-    pub fn memory(config: &Config, rank: usize, lessons: &[Lesson]) -> usize {
+    pub fn memory(config: &Config, rank: usize, examples: &[TokenisedExample]) -> usize {
         let weights: usize = config.tensors().iter().map(|(_, shape)| shape.iter().product::<usize>()).sum();
         let factors: usize = adapted_matrices(config).map(|(_, shape)| rank * (shape[0] + shape[1])).sum();
-        let step = |lesson: &Lesson| {
-            let (layer, reply) = (layer_bytes(config, lesson.tokens.len()), lesson.tokens.len() - lesson.prompt_length);
+        let step = |example: &TokenisedExample| {
+            let (layer, reply) =
+                (layer_bytes(config, example.tokens.len()), example.tokens.len() - example.prompt_length);
             KEPT_BYTES.min(layer * config.heads.layers) + 3 * layer + 20 * reply * config.vocabulary
         };
         // Two packed copies of the weights; the factors with their gradients and moments.
         weights * 9 / 4
             + 24 * factors
-            + lessons.iter().map(step).max().unwrap_or(0).max(16 * config.vocabulary * config.width)
+            + examples.iter().map(step).max().unwrap_or(0).max(16 * config.vocabulary * config.width)
     }
 
     /// With `kernels`, the frozen products run on them.
@@ -86,9 +83,9 @@ impl Trainer {
         let factors: Factors<Var> = adapted_matrices(&config).map(start).collect::<Result<_>>()?;
         let optimiser =
             |side: usize| AdamW::new(factors.values().map(|pair| pair[side].clone()).collect(), ParamsAdamW::default());
-        let optimisers = [(optimiser(0)?, 1.0), (optimiser(1)?, SECOND_FACTOR_PACE * relative_size(&config, weights)?)];
-        let tensors = Tensors::new(device.clone(), &config).differentiable();
-        let decoder = Decoder::new(Adapting { tensors, kernels: kernels.map(Arc::new), factors }, config, weights)?;
+        let optimisers = [(optimiser(0)?, 1.0), (optimiser(1)?, B_RATE_MULTIPLE * relative_size(&config, weights)?)];
+        let tensors = TensorBackend::new(device.clone(), &config).differentiable(&Differentiable);
+        let decoder = Decoder::new(LoraBackend { tensors, kernels: kernels.map(Arc::new), factors }, config, weights)?;
         Ok(Self { decoder, optimisers, kept_bytes: KEPT_BYTES })
     }
 
@@ -100,15 +97,17 @@ impl Trainer {
     }
 
     /// Returns the loss before the step.
-    pub fn step(&mut self, lesson: &Lesson, learning_rate: f64) -> Result<f32> {
-        let (loss, mut gradients) = self.gradients(lesson)?;
+    pub fn step(&mut self, example: &TokenisedExample, learning_rate: f64) -> Result<f32> {
+        let (loss, mut gradients) = self.gradients(example)?;
         let factors = || self.decoder.backend.factors.values().flatten();
         let squares = factors().filter_map(|factor| gradients.get(factor)).map(|gradient| gradient.sqr()?.sum_all());
         let norm = Tensor::stack(&squares.collect::<Result<Vec<_>, _>>()?, 0)?.sum_all()?.to_scalar::<f32>()?.sqrt();
         ensure!(norm.is_finite(), "training has diverged; try a lower learning rate");
-        for factor in factors().filter(|_| f64::from(norm) > MAX_GRADIENT_NORM) {
-            let gradient = gradients.remove(factor).context("a factor has no gradient")?;
-            gradients.insert(factor, (gradient * (MAX_GRADIENT_NORM / f64::from(norm)))?);
+        if f64::from(norm) > MAX_GRADIENT_NORM {
+            for factor in factors() {
+                let gradient = gradients.remove(factor).context("a factor has no gradient")?;
+                gradients.insert(factor, (gradient * (MAX_GRADIENT_NORM / f64::from(norm)))?);
+            }
         }
         for (optimiser, multiple) in &mut self.optimisers {
             optimiser.set_learning_rate(learning_rate * *multiple);
@@ -118,14 +117,14 @@ impl Trainer {
     }
 
     /// Each layer has a graph of its own, so that it can be dropped and made again.
-    fn gradients(&self, Lesson { tokens, prompt_length }: &Lesson) -> Result<(f32, GradStore)> {
+    fn gradients(&self, TokenisedExample { tokens, prompt_length }: &TokenisedExample) -> Result<(f32, GradStore)> {
         let (decoder, inputs) = (&self.decoder, &tokens[..tokens.len() - 1]);
         let (backend, config) = (&decoder.backend, &decoder.config);
         let feeds = &mut [Feed { cache: &mut Cache::default(), tokens: inputs, outputs: &[] }];
         let before_targets: Vec<_> = (prompt_length - 1..inputs.len()).collect();
         let (mut pass, embedded) = decoder.begin(feeds, &before_targets)?;
         let mut run_layer = |index: usize, hidden: &Tensor| {
-            decoder.layer(index, hidden.clone(), &mut pass)?.context("a lesson has no reply")
+            decoder.layer(index, hidden.clone(), &mut pass)?.context("an example has no reply")
         };
 
         let first_kept = config.heads.layers.saturating_sub(self.kept_bytes / layer_bytes(config, inputs.len()));
@@ -135,19 +134,21 @@ impl Trainer {
             let input = std::mem::replace(&mut hidden, Var::from_tensor(&output.detach())?);
             passed.push((input, (index >= first_kept).then_some(output)));
         }
-        let logits = decoder.output.times(&decoder.norm(&hidden, &decoder.final_norm)?)?.to_dtype(DType::F32)?;
+        let logits = decoder.output.forward(&decoder.norm(&hidden, &decoder.final_norm)?)?.to_dtype(DType::F32)?;
         let loss = cross_entropy(&logits, &Tensor::new(&tokens[*prompt_length..], hidden.device())?)?;
         drop(logits);
 
         let (mut gradients, value) = (loss.backward()?, loss.to_scalar()?);
-        let mut flowing = gradients.remove(&hidden).context("the loss does not depend on the layers")?.detach();
+        let mut upstream = gradients.remove(&hidden).context("the loss does not depend on the layers")?.detach();
         drop(loss);
         while let Some((input, output)) = passed.pop() {
             let output = output.map_or_else(|| run_layer(passed.len(), &input), Ok)?;
-            let mut own = (output * &flowing)?.sum_all()?.backward()?;
-            flowing = own.remove(&input).context("a layer does not depend on its input")?.detach();
+            let mut own = (output * &upstream)?.sum_all()?.backward()?;
+            upstream = own.remove(&input).context("a layer does not depend on its input")?.detach();
             for factor in backend.factors.values().flatten() {
-                own.remove(factor).and_then(|gradient| gradients.insert(factor, gradient));
+                if let Some(gradient) = own.remove(factor) {
+                    gradients.insert(factor, gradient);
+                }
             }
         }
         Ok((value, gradients))
@@ -161,16 +162,16 @@ mod tests {
     use crate::load::tiny;
     use crate::model::lm::{LanguageModel, Wanted};
 
-    fn lesson() -> Lesson {
+    fn example() -> TokenisedExample {
         let mut random = fastrand::Rng::with_seed(4);
-        Lesson { tokens: (0..21).map(|_| random.u32(..270)).collect(), prompt_length: 15 }
+        TokenisedExample { tokens: (0..21).map(|_| random.u32(..270)).collect(), prompt_length: 15 }
     }
 
     /// After one step, so that neither factor is zero.
     fn trainer(kernels: Option<Cpu>) -> Trainer {
         let (config, weights) = tiny::weights(3);
         let mut trainer = Trainer::new(config, &weights, &Device::Cpu, kernels, 4, 1).unwrap();
-        trainer.step(&lesson(), 0.02).unwrap();
+        trainer.step(&example(), 0.02).unwrap();
         trainer
     }
 
@@ -180,7 +181,7 @@ mod tests {
 
     /// By the forward pass that extraction uses.
     fn loss(trainer: &Trainer) -> f64 {
-        let Lesson { tokens, prompt_length } = lesson();
+        let TokenisedExample { tokens, prompt_length } = example();
         let outputs: Vec<_> = (prompt_length - 1..tokens.len() - 1).map(|index| (index, Wanted::All)).collect();
         let logits = trainer
             .decoder
@@ -196,10 +197,10 @@ mod tests {
     #[test]
     fn every_gradient_matches_finite_differences_whether_layers_are_kept_or_recomputed() {
         let mut trainer = trainer(None);
-        let (value, kept) = trainer.gradients(&lesson()).unwrap();
+        let (value, kept) = trainer.gradients(&example()).unwrap();
         assert!((f64::from(value) - loss(&trainer)).abs() < 1e-4);
         trainer.kept_bytes = 0;
-        let (_, recomputed) = trainer.gradients(&lesson()).unwrap();
+        let (_, recomputed) = trainer.gradients(&example()).unwrap();
         for (name, factor) in trainer
             .decoder
             .backend
@@ -227,7 +228,7 @@ mod tests {
         let pairs =
             || plain.decoder.backend.factors.values().flatten().zip(packed.decoder.backend.factors.values().flatten());
         pairs().for_each(|(plain, packed)| packed.set(plain).unwrap());
-        let [exact, rounded] = [&plain, &packed].map(|trainer| trainer.gradients(&lesson()).unwrap().1);
+        let [exact, rounded] = [&plain, &packed].map(|trainer| trainer.gradients(&example()).unwrap().1);
         for (one, other) in pairs().map(|(plain, packed)| (exact.get(plain).unwrap(), rounded.get(packed).unwrap())) {
             let error = (one - other).unwrap();
             assert!(dot(&error, &error) < 0.02 * dot(one, one));

@@ -1,11 +1,11 @@
 //! A matrix that training does not change, and its products in both directions.
 
-use super::{Backend, Tensors, Weights, repack};
 use crate::kernels::{BLOCK, Cpu, Format, Matrix, Rows, WeightBlock};
+use crate::model::{Backend, TensorBackend, Weights, repack};
 use candle_core::{Device, Result, Tensor};
 use std::sync::Arc;
 
-/// More rows than this would not stay near the core while the weights pass.
+/// More rows than this would not stay in the core's cache during a product.
 const ROWS_PER_PRODUCT: usize = 192;
 
 pub enum Frozen {
@@ -49,7 +49,12 @@ fn multiply(cpu: &Cpu, rows: &Tensor, matrix: &Matrix, outputs: usize) -> Result
 }
 
 impl Frozen {
-    pub fn new(tensors: &Tensors, kernels: Option<&Arc<Cpu>>, weights: &Weights, name: &str) -> anyhow::Result<Self> {
+    pub fn new(
+        tensors: &TensorBackend,
+        kernels: Option<&Arc<Cpu>>,
+        weights: &Weights,
+        name: &str,
+    ) -> anyhow::Result<Self> {
         let Some(cpu) = kernels else { return Ok(Self::Plain(tensors.matrix(weights, name)?)) };
         let stored = weights.stored(name)?;
         let (outputs, inputs, bytes) = (stored.shape[0], stored.shape[1], repack::pack(stored, &cpu.pool)?);
@@ -62,10 +67,9 @@ impl Frozen {
             Self::Plain(table) => table.index_select(&Tensor::new(tokens, table.device())?, 0),
             Self::Packed(_, [table, _]) => {
                 let mut values = vec![0.0; tokens.len() * table.inputs];
-                values
-                    .chunks_mut(table.inputs)
-                    .zip(tokens)
-                    .for_each(|(row, &token)| table.read_weights(token as usize, row));
+                for (row, &token) in values.chunks_mut(table.inputs).zip(tokens) {
+                    table.read_weights(token as usize, row);
+                }
                 Tensor::from_vec(values, ((), table.inputs), &Device::Cpu)
             }
         }
