@@ -7,16 +7,13 @@ Needs transformers and diskcache. The vocabularies and templates are those in ll
 
 import datetime
 import functools
-import json
-import random
 import sys
 from pathlib import Path
 from unittest import mock
 
 import llama
 import numpy as np
-from huggingface_hub import snapshot_download
-from transformers import PreTrainedTokenizerFast
+from chats import CHATS, TEXTS, as_chats, by_transformers, write
 from transformers.utils import chat_template_utils
 
 FOLDER, MODELS = Path(sys.argv[1]), llama.SOURCE / "models"
@@ -33,23 +30,7 @@ TEMPLATES = {
     "microsoft-Phi-3.5-mini-instruct": "phi-3",
     "HuggingFaceTB-SmolLM3-3B": "llama-bpe",
 }
-TURNS = [("system", "Return JSON."), ("user", "Zoë, 36"), ("assistant", '{"a": 1}'), ("user", "Kurt\n\nwas  71")]
-CHATS = [[{"role": role, "content": text} for role, text in TURNS[:count]] for count in (2, 4)]
-FRAGMENTS = [
-    *"  \n\n\t\r.,'\"/{}_-$€éÉßñжЖ中文ก😀\u00a0\u0301▁",
-    "'s",
-    "'LL",
-    "the",
-    "Total",
-    "USD",
-    "camelCase",
-    "7",
-    "12345",
-]
-random.seed(1)
-TEXTS = (MODELS / "ggml-vocab-gpt-2.gguf.inp").read_text().split("\n__ggml_vocab_test__\n")[1:-1]
-TEXTS += ["".join(random.choices(FRAGMENTS, k=random.randint(1, 30))) for _ in range(1000)]
-TEXTS += [" " * count + "x" + "\n" * count for count in range(1, 70)]
+LLAMA_CPP_TEXTS = (MODELS / "ggml-vocab-gpt-2.gguf.inp").read_text().split("\n__ggml_vocab_test__\n")[1:-1]
 
 
 @functools.cache
@@ -117,21 +98,8 @@ def by_llama_cpp(path, template, chats):
     return {"model": str(path), "cases": cases}
 
 
-def by_transformers(repository, chats):
-    folder = snapshot_download(repository, allow_patterns=["*config.json", "tokenizer.json", "*.jinja"])
-    tokenizer, cases = PreTrainedTokenizerFast.from_pretrained(folder), []
-    for messages in chats:
-        prompt = tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
-        cases.append(
-            {"messages": messages, "prompt": prompt, "tokens": tokenizer.encode(prompt, add_special_tokens=False)}
-        )
-    return {"model": folder, "cases": cases}
-
-
 def models():
-    texts = [[{"role": "user", "content": text}] for text in TEXTS]
+    texts = as_chats(LLAMA_CPP_TEXTS + TEXTS)
     vocabularies = {
         name: MODELS / f"ggml-vocab-{name}.gguf" for name in ("llama-spm", "phi-3", "llama-bpe", "qwen2", "gpt-2")
     }
@@ -149,4 +117,4 @@ def models():
 
 FOLDER.mkdir(parents=True, exist_ok=True)
 with mock.patch.object(chat_template_utils, "datetime", mock.Mock(now=lambda: datetime.datetime(2024, 7, 26))):
-    (FOLDER / "text.json").write_text(json.dumps(list(models())))
+    write(FOLDER, models())
