@@ -12,6 +12,7 @@ mod learn;
 mod long_documents;
 mod mock_hub;
 mod remote;
+mod remote_dialects;
 mod repair;
 mod replies;
 mod schemas;

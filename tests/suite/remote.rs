@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const KEY: &str = "sk-secret-123";
-const URGENT: &str = r#"{"urgent": true}"#;
+pub const URGENT: &str = r#"{"urgent": true}"#;
 
 /// The status line's end with any headers, and the body.
-type Answer = (&'static str, Value);
+pub type Answer = (&'static str, Value);
 
 struct Call {
     head: String,
@@ -21,7 +21,7 @@ struct Call {
     at: Instant,
 }
 
-struct Mock {
+pub struct Mock {
     url: String,
     calls: Arc<Mutex<Vec<Call>>>,
 }
@@ -62,37 +62,37 @@ impl Mock {
         mock
     }
 
-    fn with(answer: impl Fn(&Value, usize) -> Answer + Send + Sync + 'static) -> Self {
+    pub fn with(answer: impl Fn(&Value, usize) -> Answer + Send + Sync + 'static) -> Self {
         Self::new(&["only"], answer)
     }
 
-    fn extractor(&self, schema: Schema, examples: &[Example], options: Options) -> Extractor {
+    pub fn extractor(&self, schema: Schema, examples: &[Example], options: Options) -> Extractor {
         Extractor::new(Remote::connect(&self.url, Some(KEY)).unwrap(), Task::new(schema, examples, options).unwrap())
     }
 
-    fn extract(&self, options: Options) -> Outcome {
+    pub fn extract(&self, options: Options) -> Outcome {
         self.extractor(Schema::from_field_list(FLAG).unwrap(), &[], options).extract("Fire!")
     }
 
-    fn bodies(&self) -> Vec<Value> {
+    pub fn bodies(&self) -> Vec<Value> {
         self.calls.lock().unwrap().iter().map(|call| call.body.clone()).collect()
     }
 }
 
-fn ended(message: Value, finish: &str) -> Answer {
+pub fn ended(message: Value, finish: &str) -> Answer {
     let usage = json!({"prompt_tokens": 30, "completion_tokens": 5});
     ("200 OK", json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage}))
 }
 
-fn said(content: &str) -> Answer {
+pub fn said(content: &str) -> Answer {
     ended(json!({"content": content}), "stop")
 }
 
-fn refused(status: &'static str, message: &str) -> Answer {
+pub fn refused(status: &'static str, message: &str) -> Answer {
     (status, json!({"error": {"message": message}}))
 }
 
-fn text(body: &Value) -> &str {
+pub fn text(body: &Value) -> &str {
     body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
 }
 

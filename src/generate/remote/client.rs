@@ -24,6 +24,8 @@ pub struct Answer {
     pub retry_after: Option<Duration>,
     /// What to tell the user, if this turns out to be an error.
     pub complaint: String,
+    /// All of an error's body in lower case, to look for its cause in. It may hold the key.
+    pub refusal: String,
 }
 
 impl Client {
@@ -79,7 +81,14 @@ impl Client {
                 message => message.unwrap_or(&text),
             };
         let complaint = self.safe(&format!("{url} answered {status}: {said}"));
-        Ok(Answer { status: status.as_u16(), retry_after: http::retry_after(response.headers()), complaint, body })
+        let refusal = if status.is_success() { String::new() } else { text.to_lowercase() };
+        Ok(Answer {
+            status: status.as_u16(),
+            retry_after: http::retry_after(response.headers()),
+            complaint,
+            refusal,
+            body,
+        })
     }
 
     fn run(

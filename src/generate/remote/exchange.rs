@@ -1,41 +1,44 @@
-//! One request to a server: the ways of asking for a schema, the retries, and what the answer means.
+//! One request to a server: finding a form that it takes, and the retries.
 
 use super::client::{Answer, Client};
+use super::completion::{self, Completion};
+use super::cut_prompt::{self, Verdict};
+use super::dialect::{Dialect, Way};
 use super::wire;
 use crate::generate::http;
 use crate::generate::{Finish, Reply, Request, Usage};
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 /// A server on a CPU may work through a whole batch before it gets to this request.
 const MAX_WAIT: Duration = Duration::from_secs(1800);
-const TOOL: &str = "record";
 
 /// No two servers say it alike.
 static LACKS_CONTEXT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)context[ _](length|size|window)|(prompt|input) is too long|maximum model length").unwrap()
 });
 
-/// How to ask for a schema, from the strongest way to the weakest.
-#[derive(Clone, Copy, PartialEq)]
-enum Way {
-    Schema,
-    Tool,
-    Prompt,
-}
-
 pub struct Upstream {
     pub client: Client,
     pub model: String,
-    /// The latest schema and the way that worked for it. A server may refuse one schema and take another.
-    proven: Mutex<(Value, Way)>,
+    proven: Mutex<Option<Form>>,
+    /// How many tokens the server counted when it last cut a prompt.
+    last_cut: Mutex<Option<usize>>,
+}
+
+/// How a request is put. A server may refuse one schema and take another, so a way holds for one schema only.
+#[derive(Clone)]
+struct Form {
+    dialect: Dialect,
+    way: Way,
+    schema: Value,
 }
 
 impl Upstream {
     pub fn new(client: Client, model: String) -> Self {
-        Self { client, model, proven: Mutex::new((Value::Null, Way::Prompt)) }
+        Self { client, model, proven: Mutex::default(), last_cut: Mutex::default() }
     }
 }
 
@@ -44,70 +47,116 @@ pub struct Exchange {
     request: Request,
     abandoned: mpsc::Receiver<()>,
     started: Instant,
+    /// Of every answer, also those that are thrown away.
+    usage: Usage,
 }
 
 impl Exchange {
     pub fn new(upstream: Arc<Upstream>, request: Request, abandoned: mpsc::Receiver<()>) -> Self {
-        Self { upstream, request, abandoned, started: Instant::now() }
+        Self { upstream, request, abandoned, started: Instant::now(), usage: Usage::default() }
     }
 
-    pub fn run(self) -> Reply {
-        let reply = self.negotiate().and_then(|answer| self.read(answer));
-        reply.unwrap_or_else(|finish| Reply::new(self.request.conversation, "", finish))
+    pub fn run(mut self) -> Reply {
+        let (text, finish) = match self.complete() {
+            Ok(Completion { text, finish, .. }) => (text, finish),
+            Err(finish) => (String::new(), finish),
+        };
+        Reply { usage: self.usage, ..Reply::new(self.request.conversation, text, finish) }
     }
 
-    /// Asks in ever plainer ways, until the server takes one.
-    fn negotiate(&self) -> Result<Answer, Finish> {
+    fn complete(&mut self) -> Result<Completion, Finish> {
         let shapes = self.request.constraint.as_ref().map(|schema| schema.shapes()).transpose();
         let schema = shapes.map_err(Finish::failed)?.map_or(Value::Null, |shapes| wire::schema(&shapes));
-        let mut way = match &*self.upstream.proven.lock().unwrap() {
+        let proven = self.upstream.proven.lock().unwrap().clone();
+        let way = match &proven {
             _ if schema.is_null() => Way::Prompt,
-            (known, way) if *known == schema => *way,
+            Some(proven) if proven.schema == schema => proven.way,
             _ => Way::Schema,
         };
-        let most = self.request.max_reply_tokens.min(self.request.token_budget.unwrap_or(usize::MAX));
-        let mut max_tokens = i32::try_from(most).ok();
+        let mut is_proven = proven.is_some();
+        let mut form = Form { dialect: proven.map(|proven| proven.dialect).unwrap_or_default(), way, schema };
         loop {
-            let answer = self.send(&self.body(way, &schema, max_tokens))?;
-            let is_refusal = [400, 413, 422, 500, 501].contains(&answer.status);
-            let lacks_context = LACKS_CONTEXT.is_match(&answer.body.to_string());
-            match answer.status {
-                200..=299 => {
-                    *self.upstream.proven.lock().unwrap() = (schema, way);
-                    return Ok(answer);
-                }
-                _ if !is_refusal => return Err(Finish::failed(answer.complaint)),
-                // vLLM wants room for all of `max_tokens`, and some of OpenAI's models refuse it.
-                _ if (lacks_context || answer.complaint.contains("max_tokens")) && max_tokens.take().is_some() => {}
-                status if lacks_context || status == 413 => return Err(Finish::TooLong(answer.complaint)),
-                _ if way == Way::Prompt => return Err(Finish::failed(answer.complaint)),
-                _ if way == Way::Schema && schema["type"] == "object" => way = Way::Tool,
-                _ => way = Way::Prompt,
+            let answer = self.negotiate(&mut form, is_proven)?;
+            let completion = Completion::read(&answer, &self.upstream.client)?;
+            let needs_room = completion.has_thinking && !form.dialect.thinks;
+            form.dialect.thinks |= needs_room;
+            *self.upstream.proven.lock().unwrap() = Some(form.clone());
+            is_proven = true;
+            self.check_prompt_is_whole(&form, completion::usage(&answer).prompt_tokens)?;
+
+            // If thinking has used up the reply limit, it is asked again with room for both.
+            let has_budget = form.dialect.limit(&self.request, self.usage.total()) != Some(0);
+            if !(needs_room && completion.finish == Finish::Length && has_budget) {
+                return Ok(completion);
             }
         }
     }
 
-    fn body(&self, way: Way, schema: &Value, max_tokens: Option<i32>) -> Value {
-        let Request { temperature, seed, .. } = self.request;
-        let mut body = json!({"model": self.upstream.model, "messages": wire::messages(&self.request), "temperature": temperature});
-        if let Some(most) = max_tokens {
-            body["max_tokens"] = most.into();
-        }
-        if temperature > 0.0 {
-            body["seed"] = (seed % (1 << 31)).into();
-        }
-        match way {
-            Way::Schema => {
-                let format = json!({"name": TOOL, "strict": true, "schema": schema});
-                body["response_format"] = json!({"type": "json_schema", "json_schema": format});
+    /// Asks in ever plainer forms until the server takes one, which is then left in `form`.
+    fn negotiate(&mut self, form: &mut Form, is_proven: bool) -> Result<Answer, Finish> {
+        let (mut first_dialect, first_way, mut is_limited) = (form.dialect, form.way, true);
+        loop {
+            let mut body = self.body(form);
+            let limit = if is_limited { form.dialect.limit(&self.request, self.usage.total()) } else { None };
+            if let Some(limit) = limit {
+                form.dialect.set_limit(&mut body, limit);
             }
-            Way::Tool => {
-                body["tools"] = json!([{"type": "function", "function": {"name": TOOL, "parameters": schema}}]);
-                body["tool_choice"] = json!({"type": "function", "function": {"name": TOOL}});
+            let answer = self.send(&body)?;
+            if (200..300).contains(&answer.status) {
+                return Ok(answer);
             }
-            Way::Prompt => {}
+            if ![400, 413, 422, 500, 501].contains(&answer.status) {
+                return Err(Finish::failed(answer.complaint));
+            }
+            let refusal = &answer.refusal;
+            let lacks_context = LACKS_CONTEXT.is_match(refusal);
+            if answer.status == 413 || (lacks_context && limit.is_none()) {
+                return Err(Finish::TooLong(answer.complaint));
+            } else if lacks_context {
+                // vLLM wants room for all of the limit.
+                is_limited = false;
+            } else if let Some(plainer) = form.dialect.avoiding(refusal, &self.request) {
+                form.dialect = plainer;
+            } else if limit.is_some() && form.dialect.names_limit(refusal) {
+                is_limited = false;
+            } else if form.way != Way::Prompt {
+                form.way =
+                    if form.way == Way::Schema && form.schema["type"] == "object" { Way::Tool } else { Way::Prompt };
+                // A refusal may quote the whole request, and so name parameters that were not at fault.
+                (form.dialect, is_limited) = (first_dialect, true);
+            } else if form.dialect.turns_thinking_off && !is_proven {
+                // A refusal need not name its cause, and this is the least usual parameter.
+                first_dialect = first_dialect.with_thinking_left_on();
+                (form.dialect, form.way, is_limited) = (first_dialect, first_way, true);
+            } else {
+                return Err(Finish::failed(answer.complaint));
+            }
         }
-        body
+    }
+
+    fn body(&self, Form { dialect, way, schema }: &Form) -> Value {
+        dialect.body(&self.upstream.model, &self.request, *way, schema)
+    }
+
+    fn check_prompt_is_whole(&mut self, form: &Form, counted: usize) -> Result<(), Finish> {
+        let last_cut = *self.upstream.last_cut.lock().unwrap();
+        let is_cut = match cut_prompt::judge(&self.request, counted, last_cut) {
+            Verdict::Whole => false,
+            Verdict::Cut => true,
+            Verdict::Suspect => {
+                let mut body = self.body(form);
+                cut_prompt::pad(&mut body);
+                form.dialect.set_limit(&mut body, 1);
+                // A refusal counts nothing, and a server that refuses does not cut.
+                (1..=counted).contains(&completion::usage(&self.send(&body)?).prompt_tokens)
+            }
+        };
+        if is_cut {
+            *self.upstream.last_cut.lock().unwrap() = Some(counted);
+            let cause = format!("the server cut the prompt to {counted} tokens; give it a longer context");
+            return Err(Finish::TooLong(cause));
+        }
+        Ok(())
     }
 
     fn time_left(&self) -> Duration {
@@ -115,14 +164,17 @@ impl Exchange {
     }
 
     /// Tries again while the server is busy, broken or out of reach.
-    fn send(&self, body: &Value) -> Result<Answer, Finish> {
+    fn send(&mut self, body: &Value) -> Result<Answer, Finish> {
         let mut retries = 0;
         loop {
-            let answer = self.upstream.client.send("chat/completions", Some(body), self.time_left().min(MAX_WAIT));
-            let retry_after = match &answer {
-                Ok(found) if !is_transient(found) => return answer.map_err(Finish::failed),
-                Ok(found) => found.retry_after,
-                Err(_) => None,
+            let wait = self.time_left().min(MAX_WAIT);
+            let (cause, retry_after) = match self.upstream.client.send("chat/completions", Some(body), wait) {
+                Ok(answer) if is_transient(&answer) => (answer.complaint, answer.retry_after),
+                Ok(answer) => {
+                    self.usage += completion::usage(&answer);
+                    return Ok(answer);
+                }
+                Err(cause) => (cause, None),
             };
             let pause = http::pause(retries, retry_after);
             if pause >= self.time_left() {
@@ -131,46 +183,18 @@ impl Exchange {
             if !http::is_worth_retrying(retries, pause)
                 || self.abandoned.recv_timeout(pause) != Err(mpsc::RecvTimeoutError::Timeout)
             {
-                return Err(Finish::failed(answer.map_or_else(|cause| cause, |answer| answer.complaint)));
+                return Err(Finish::failed(cause));
             }
             retries += 1;
         }
     }
-
-    fn read(&self, Answer { body, complaint, .. }: Answer) -> Result<Reply, Finish> {
-        let choice = &body["choices"][0];
-        let text = match (&choice["message"]["tool_calls"][0]["function"]["arguments"], &choice["message"]) {
-            (Value::String(arguments), _) => arguments.clone(),
-            (Value::Null, Value::Null) => return Err(Finish::failed(format!("no chat completion came: {complaint}"))),
-            (Value::Null, message) => message["content"].as_str().unwrap_or_default().to_owned(),
-            (arguments, _) => arguments.to_string(),
-        };
-        let tokens =
-            |name| body["usage"][name].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or(0) as usize;
-        let usage = Usage { prompt_tokens: tokens("prompt_tokens"), reply_tokens: tokens("completion_tokens") };
-        let finish = match (choice["finish_reason"].as_str(), choice["message"]["refusal"].as_str()) {
-            (Some("length"), _) => Finish::Length,
-            (Some(reason @ ("content_filter" | "abort" | "error")), _) => {
-                Finish::failed(format!("the server broke off the reply ({reason})"))
-            }
-            (_, Some(refusal)) if !refusal.is_empty() => {
-                Finish::failed(self.upstream.client.safe(&format!("the model refused: {refusal}")))
-            }
-            _ if usage.reply_tokens > self.request.max_reply_tokens => Finish::Length,
-            _ => Finish::Stop,
-        };
-        Ok(Reply { usage, ..Reply::new(self.request.conversation, text, finish) })
-    }
-}
-
-/// llama-server answers 500 to some schemas, and to tools that its template lacks.
-fn is_about_the_way(answer: &Answer) -> bool {
-    ["schema", "grammar", "tool", "response_format"].iter().any(|word| answer.complaint.contains(word))
 }
 
 fn is_transient(answer: &Answer) -> bool {
+    // llama-server answers 500 to some schemas, and to tools or a reasoning effort that its template lacks.
+    let causes = ["schema", "grammar", "tool", "response_format", "reasoning"];
     match answer.status {
-        500 => !is_about_the_way(answer) && !LACKS_CONTEXT.is_match(&answer.complaint),
+        500 => !causes.iter().any(|word| answer.refusal.contains(word)) && !LACKS_CONTEXT.is_match(&answer.refusal),
         status => matches!(status, 408 | 429 | 502..),
     }
 }

@@ -1,6 +1,9 @@
 //! An OpenAI-compatible server as the model.
 
 mod client;
+mod completion;
+mod cut_prompt;
+mod dialect;
 mod exchange;
 mod wire;
 
@@ -37,8 +40,8 @@ impl RemoteError {
 
 /// A [`Generator`] that sends its requests to an OpenAI-compatible server, such as Ollama, vLLM or llama-server.
 ///
-/// It asks by schema, or else by a tool call, or else by the prompt alone. It waits out 429 and 5xx
-/// by itself, so those cost a document none of its attempts.
+/// It asks by schema, or else by a tool call, or else by the prompt alone, and leaves out a parameter that
+/// is refused. It waits out 429 and 5xx by itself, so those cost a document none of its attempts.
 pub struct Remote {
     upstream: Arc<Upstream>,
     capacity: usize,
