@@ -36,13 +36,14 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(not(feature = "model"), allow(dead_code))]
 
+pub mod batch;
 pub mod document;
 mod encoding;
 mod evidence;
 mod extract;
 pub mod generate;
 mod json;
-mod outline;
+mod record;
 mod schema;
 mod score;
 pub mod testing;
@@ -63,8 +64,13 @@ mod lru;
 #[cfg(feature = "model")]
 mod model;
 #[cfg(feature = "model")]
+mod provider;
+#[cfg(feature = "model")]
 mod serve;
 
+#[doc(hidden)]
+pub use encoding::read_text;
+use encoding::{decoded, read_bytes, text_of};
 pub use evidence::DateOrder;
 pub use extract::{
     Clock, Example, Extraction, Extractor, Failure, Options, Outcome, Reason, RejectedReply, Task, TaskError, Typed,
@@ -75,6 +81,7 @@ pub use generate::{Generator, Usage};
 #[cfg(feature = "hub")]
 pub use hub::{Download, OnDownload};
 pub use json::{Path, inline as json_line, parse_value as parse_json};
+pub use record::{Record, Reject};
 pub use schema::fault::{Fault, Kind, Rejection};
 pub use schema::{Draft, Enforcer, KeywordUse, ReadySchema, Report, Schema, SchemaError, SchemaOptions};
 pub use score::{Mistake, Score, Tally};
@@ -82,12 +89,6 @@ pub use score::{Mistake, Score, Tally};
 #[doc(hidden)]
 pub use serve::{Server, ServerOptions};
 pub use warning::{Doubts, Warning, WarningKind};
-#[doc(hidden)]
-pub use {
-    encoding::{decoded, read_bytes, read_text, text_of},
-    json::rows as json_rows,
-    outline::Outline,
-};
 #[cfg(feature = "model")]
 pub use {
     engine::grammar::Acceptor,
@@ -96,6 +97,7 @@ pub use {
     learn::{LearnError, LearnOptions, Learnt, Progress, adapter_opening, learn},
     load::{CatalogueEntry, Device, Family, LoadError, ModelOptions, load_model, load_prompter, model_identity},
     model::disk_cache::DiskCache,
+    provider::Model,
 };
 
 /// The parts below the text level, for this crate's benchmarks and tests.

@@ -1,4 +1,6 @@
 //! The `formwork` command: it parses, delegates, and picks the exit status.
+// Those macros panic when a disk is full or a pipe is closed.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod cli;
 
@@ -20,7 +22,8 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("formwork: {error:#}");
+            // If even this cannot be written, the status still says it.
+            let _ = cli::terminal::say(format!("formwork: {error:#}"));
             ExitCode::from(2)
         }
     }

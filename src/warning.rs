@@ -30,6 +30,10 @@ pub enum WarningKind {
     Unread,
     /// The file is a copy of another in the job.
     Duplicate,
+    /// OCR was unsure of a word that the value rests on.
+    Illegible,
+    /// An earlier version made the result, and the file may have changed since.
+    Stale,
 }
 
 /// For a JSON Pointer, the kinds of the warnings about that value. `""` is the whole document.

@@ -1,11 +1,10 @@
 //! `formwork eval`.
 
-use super::Status;
-use super::inputs::{id_text, json_rows, read_file};
 use super::schema::SchemaArgs;
-use anyhow::{Context, Result, ensure};
+use super::{Status, terminal};
+use anyhow::Result;
+use formwork::batch::{Evaluation, Miss, TextFile};
 use formwork::{Mistake, Score, Tally, json_line};
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -33,60 +32,24 @@ pub struct Eval {
     schema_options: SchemaArgs,
 }
 
-#[derive(serde::Serialize)]
-struct Miss {
-    id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    failure: Option<String>,
-    mistakes: Vec<Mistake>,
-}
-
-/// The rows of a file by their ids, each with its place. A row without an id has the one that `extract` would give it.
-fn read_rows(path: Option<&Path>, member: &str) -> Result<IndexMap<String, Vec<(String, Value)>>> {
-    let (name, text) = match path.filter(|path| *path != Path::new("-")) {
-        Some(path) => (path.display().to_string(), read_file(path)?),
-        None => ("standard input".into(), formwork::read_text(std::io::stdin(), u64::MAX >> 1)?),
-    };
-    let mut rows = IndexMap::<_, Vec<_>>::new();
-    for row in json_rows(&name, &text) {
-        let (place, row) = row?;
-        row.get(member).with_context(|| format!("{place}: the line has no {member:?}"))?;
-        let id = row.get("id").map_or(place.clone(), id_text);
-        rows.entry(id).or_default().push((place, row));
-    }
-    Ok(rows)
+fn read(path: Option<&Path>) -> Result<TextFile> {
+    Ok(match path.filter(|path| *path != Path::new("-")) {
+        Some(path) => TextFile::read(path)?,
+        None => TextFile { path: "standard input".into(), text: formwork::read_text(std::io::stdin(), u64::MAX >> 1)? },
+    })
 }
 
 impl Eval {
     pub fn run(self) -> Result<Status> {
         let schema = self.schema_options.open_with_rules(&self.schema)?;
-        let (gold, results) = (read_rows(Some(&self.gold), "gold")?, read_rows(self.results.as_deref(), "ok")?);
-        ensure!(gold.keys().any(|id| results.contains_key(id)), "no result has the id of a gold record");
-        let (mut score, mut misses, mut documents, mut valid) = (Score::default(), Vec::new(), 0, 0);
-        for (id, records) in &gold {
-            let results = results.get(id).map_or(&[][..], Vec::as_slice);
-            // Rows that share an id pair up in order. Of surplus results the last count, as they are the retries.
-            let mut results = results[results.len().saturating_sub(records.len())..].iter().map(|(_, result)| result);
-            for (place, record) in records {
-                if let Err(rejection) = schema.validate(&record["gold"]) {
-                    eprintln!("formwork: {place}: no result can equal this gold record: {rejection}");
-                }
-                let result = results.next().unwrap_or(&Value::Null);
-                let succeeded = result["ok"] == true;
-                let confidence = serde_json::from_value(result["confidence"].clone()).unwrap_or_default();
-                let mistakes =
-                    score.add(&record["gold"], if succeeded { &result["value"] } else { &Value::Null }, &confidence);
-                let failure = (!succeeded)
-                    .then(|| result["error"]["detail"].as_str().unwrap_or("no result has this id").to_owned());
-                misses.extend((!mistakes.is_empty()).then(|| Miss { id: id.clone(), failure, mistakes }));
-                (documents, valid) = (documents + 1, valid + usize::from(succeeded));
-            }
+        let (gold, results) = (read(Some(&self.gold))?, read(self.results.as_deref())?);
+        let Evaluation { score, documents, valid, mut misses, invalid_gold, .. } =
+            Evaluation::of(&schema, &gold, &results)?;
+        for note in invalid_gold {
+            terminal::say(format!("formwork: {note}"))?;
         }
-        let facts =
-            |miss: &Miss| miss.mistakes.iter().map(|mistake| mistake.missed.len() + mistake.wrong.len()).sum::<usize>();
-        misses.sort_by_key(|miss| std::cmp::Reverse(facts(miss)));
         misses.truncate(self.worst);
-        let out = &mut std::io::stdout().lock();
+        let out = &mut terminal::stdout();
         if self.json {
             writeln!(out, "{}", json_line(&report(&score, documents, valid, &misses)))?;
         } else {
@@ -142,7 +105,7 @@ fn print_report(score: &Score, worst: &[Miss], out: &mut impl Write) -> Result<(
         text if text.chars().count() > SHOWN_CHARACTERS => text.chars().take(SHOWN_CHARACTERS).chain(['…']).collect(),
         text => text,
     };
-    for (index, Miss { id, failure, mistakes }) in worst.iter().enumerate() {
+    for (index, Miss { id, failure, mistakes, .. }) in worst.iter().enumerate() {
         writeln!(out, "{}{}", if index == 0 { "\nThe worst mistakes:\n" } else { "" }, id.escape_debug())?;
         match failure {
             Some(failure) => writeln!(out, "  failed: {failure}")?,

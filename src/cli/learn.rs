@@ -1,16 +1,15 @@
 //! `formwork learn`.
 
 use super::Status;
-use super::inputs::{InputArgs, id_text, json_rows, read_file};
+use super::inputs::InputArgs;
 use super::models::ModelArgs;
 use super::read::ReadArgs;
 use super::schema::SchemaArgs;
-use anyhow::{Result, anyhow, bail};
-use formwork::document::{self, Inputs};
-use formwork::{Example, LearnError, LearnOptions, Learnt, Progress};
+use super::terminal::say;
+use anyhow::{Result, anyhow};
+use formwork::batch::{Solved, TextFile};
+use formwork::{LearnError, LearnOptions, Learnt, Progress};
 use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
-use serde_json::Value;
-use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 
 /// Without a terminal, progress is this many lines.
@@ -58,7 +57,11 @@ impl Learn {
     pub fn run(self) -> Result<Status> {
         prepare_process(self.model.options().threads);
         let schema = self.schema_options.open_with_rules(&self.schema)?;
-        let (places, examples): (Vec<_>, Vec<_>) = self.read_examples()?.into_iter().unzip();
+        let Solved { examples, places, left_out, .. } =
+            Solved::read(&TextFile::read(&self.examples)?, &self.inputs.named(), &self.reading.options())?;
+        for place in left_out {
+            say(format!("{place} is a failure without a value, and is left out"))?;
+        }
         let Self { epochs, rank, learning_rate, seed, overwrite, .. } = self;
         let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options());
         let bar = ProgressBar::no_length()
@@ -71,66 +74,20 @@ impl Learn {
             LearnError::Exists(_) => anyhow!("{error}; pass --overwrite to replace it"),
             other => other.into(),
         })?;
-        eprintln!(
+        say(format!(
             "F1 on the examples set aside: {f1_before:.3} before, with examples in the prompt, and {f1_after:.3} after"
-        );
+        ))?;
         if f1_after <= f1_before {
-            eprintln!(
-                "Training did not help on them. Check the examples for mistakes, add more, or keep to the base model."
-            );
+            say(
+                "Training did not help on them. Check the examples for mistakes, add more, or keep to the base model.",
+            )?;
         }
-        eprintln!(
+        say(format!(
             "The adapter then learnt from all {} examples. Use it with --model {}",
             examples.len(),
             self.folder.display()
-        );
+        ))?;
         Ok(Status::AllSucceeded)
-    }
-
-    /// Each with its place in the file.
-    fn read_examples(&self) -> Result<Vec<(String, Example)>> {
-        let (lines, mut documents, mut examples) =
-            (read_file(&self.examples)?, self.documents(&self.inputs.named())?, Vec::new());
-        for row in json_rows(&self.examples.display().to_string(), &lines) {
-            let (place, row) = row?;
-            // Taken even for a failure, so that rows which share an id stay paired.
-            let given = documents.get_mut(&id_text(&row["id"])).and_then(VecDeque::pop_front);
-            let gold = match row.get("gold").or(row.get("value")) {
-                Some(gold) => gold.clone(),
-                None if row["ok"] == false => {
-                    eprintln!("{place} is a failure without a value, and is left out");
-                    continue;
-                }
-                None => bail!("{place}: the line has neither \"gold\" nor \"value\""),
-            };
-            let text = row["text"]
-                .as_str()
-                .map(|text| Ok(text.to_owned()))
-                .or(given)
-                .map_or_else(|| self.file_named(&row["id"]), Ok)?;
-            examples.push((place.clone(), Example { text: text.map_err(|cause| anyhow!("{place}: {cause}"))?, gold }));
-        }
-        Ok(examples)
-    }
-
-    fn documents(&self, inputs: &Inputs) -> Result<HashMap<String, VecDeque<Result<String, String>>>> {
-        let mut documents = HashMap::<_, VecDeque<_>>::new();
-        for input in document::read(inputs, &self.reading.options())? {
-            documents.entry(id_text(&input.id)).or_default().push_back(input.document.map(|document| document.text));
-        }
-        Ok(documents)
-    }
-
-    /// A document that was a file of its own has its path for an id.
-    fn file_named(&self, id: &Value) -> Result<Result<String, String>> {
-        let file = id.as_str().map(PathBuf::from).filter(|path| path.is_file());
-        let text = self
-            .documents(&Inputs { paths: Vec::from_iter(file), ..self.inputs.named() })?
-            .remove(&id_text(id))
-            .and_then(|mut texts| texts.pop_front());
-        Ok(text.unwrap_or_else(|| {
-            Err(format!("the line has no \"text\", and no input has the id {id}; name the documents after the options"))
-        }))
     }
 }
 
@@ -145,13 +102,14 @@ fn prepare_process(threads: usize) {
     }
 }
 
+/// Progress that cannot be shown is no reason to lose the training.
 fn show(progress: Progress, bar: &ProgressBar, processor: &str) {
     match progress {
         Progress::Planned { steps, tokens, set_aside, memory_bytes } => {
             let memory = DecimalBytes(memory_bytes as u64);
-            eprintln!(
+            let _ = say(format!(
                 "Training for {steps} steps on {processor}, in about {memory} of memory. Set aside at first: {set_aside} of the examples."
-            );
+            ));
             bar.set_length(tokens as u64);
         }
         Progress::Stepped { tokens, loss } => {
@@ -164,7 +122,11 @@ fn show(progress: Progress, bar: &ProgressBar, processor: &str) {
             bar.inc(tokens as u64);
             bar.set_message(format!("loss {loss:.3}"));
             if bar.is_hidden() && lines() > before {
-                eprintln!("{}%, {} left, loss {loss:.3}", lines() * 100 / PROGRESS_LINES, HumanDuration(bar.eta()));
+                let _ = say(format!(
+                    "{}%, {} left, loss {loss:.3}",
+                    lines() * 100 / PROGRESS_LINES,
+                    HumanDuration(bar.eta())
+                ));
             }
         }
         _ => {}

@@ -1,18 +1,18 @@
-//! Options, inputs, outputs and progress. The logic lives in the library.
+//! Flags and printing. The logic lives in the library.
 
 mod eval;
 #[cfg(feature = "model")]
 mod extract;
-#[cfg(feature = "model")]
-mod generator;
-#[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod inputs;
 #[cfg(feature = "model")]
 mod learn;
 #[cfg(feature = "model")]
 mod models;
-#[cfg_attr(not(feature = "model"), allow(dead_code))]
 mod output;
+#[cfg(feature = "model")]
+mod preview;
+#[cfg(feature = "model")]
+mod progress;
 #[cfg(feature = "documents")]
 mod read;
 mod schema;
@@ -20,6 +20,7 @@ mod schema;
 mod serve;
 #[cfg(feature = "model")]
 mod task;
+pub mod terminal;
 mod validate;
 
 use anyhow::Result;

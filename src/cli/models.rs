@@ -2,7 +2,7 @@
 
 use super::{Status, count};
 use anyhow::{Context, Result};
-use formwork::{CatalogueEntry, Device, DiskCache, Download, Family, Kernel, ModelOptions, OnDownload};
+use formwork::{CatalogueEntry, Device, DiskCache, Download, Family, Kernel, Model, ModelOptions, OnDownload};
 use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
 use std::io::Write;
 use std::sync::Mutex;
@@ -46,6 +46,22 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
+    pub fn open(&self) -> Result<Model> {
+        self.open_with_key(&self.model, "FORMWORK_MODEL_KEY")
+    }
+
+    /// It has a key of its own, so that neither server is shown the other's.
+    pub fn open_stronger(&self, name: Option<&str>) -> Result<Option<Model>> {
+        name.map(|name| self.open_with_key(name, "FORMWORK_ESCALATION_KEY")).transpose()
+    }
+
+    fn open_with_key(&self, name: &str, key_variable: &str) -> Result<Model> {
+        match Model::open(name, std::env::var(key_variable).ok().as_deref(), &self.options()) {
+            Err(error) if error.concerns_key => anyhow::bail!("{error}; the key is read from {key_variable}"),
+            model => Ok(model?),
+        }
+    }
+
     pub fn options(&self) -> ModelOptions {
         let default = ModelOptions::on(self.device.clone());
         let limit = |cache: DiskCache| DiskCache {

@@ -58,7 +58,7 @@ pub struct Read {
 
 impl Read {
     pub fn run(self) -> Result<Status> {
-        let (mut out, mut failures) = (std::io::stdout().lock(), 0);
+        let (mut out, mut failures) = (super::terminal::stdout(), 0);
         for input in document::read(&self.inputs.or_standard_input(), &self.reading.options())? {
             let line = match input.document {
                 Ok(document) => {

@@ -1,17 +1,18 @@
 //! How a schema is named on the command line, and `formwork schema`.
 
 use super::Status;
-use super::inputs::{NamedText, named_text};
-use anyhow::{Context, Result, anyhow};
-use formwork::{Draft, Enforcer, ReadySchema, Report, Schema, SchemaOptions, json_line, parse_json};
+use super::terminal;
+use anyhow::Result;
+use formwork::batch::{BatchError, TaskSpec, TextFile};
+use formwork::{Draft, Enforcer, ReadySchema, Report, Schema, SchemaOptions, json_line};
 use std::io::Write;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Schema options")]
 pub struct SchemaArgs {
     /// A JSON file of business rules in CEL: [{"rule": "end > start", "message": "..."}]
-    #[arg(long, value_name = "FILE", value_parser = named_text)]
-    pub rules: Option<NamedText>,
+    #[arg(long, value_name = "FILE", value_parser = text_file)]
+    pub rules: Option<TextFile>,
     /// The draft of a schema that has no $schema
     #[arg(long)]
     draft: Option<Draft>,
@@ -27,21 +28,22 @@ pub fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("it lacks the =".into())
 }
 
+pub fn text_file(path: &str) -> Result<TextFile, BatchError> {
+    TextFile::read(path)
+}
+
 impl SchemaArgs {
-    pub fn open(&self, name: &str) -> Result<Schema> {
+    pub fn spec(&self, name: &str) -> Result<TaskSpec> {
         let folders =
             self.refs.iter().map(|(url, folder)| (format!("{}/", url.trim_end_matches('/')), folder.into())).collect();
-        Ok(Schema::open(name, &SchemaOptions { draft: self.draft, ignore_formats: self.ignore_formats, folders })?)
+        let mut spec =
+            TaskSpec::open(name, &SchemaOptions { draft: self.draft, ignore_formats: self.ignore_formats, folders })?;
+        spec.rules = self.rules.clone();
+        Ok(spec)
     }
 
     pub fn open_with_rules(&self, name: &str) -> Result<Schema> {
-        self.add_rules(self.open(name)?)
-    }
-
-    pub fn add_rules(&self, schema: Schema) -> Result<Schema> {
-        let Some(NamedText { name, text }) = &self.rules else { return Ok(schema) };
-        let rules = parse_json(text).map_err(|cause| anyhow!(cause));
-        rules.and_then(|rules| Ok(schema.with_rules(&rules)?)).context(name.clone())
+        Ok(self.spec(name)?.schema_with_rules()?)
     }
 }
 
@@ -69,7 +71,7 @@ pub enum SchemaCommand {
 
 impl SchemaCommand {
     pub fn run(self) -> Result<Status> {
-        let out = &mut std::io::stdout().lock();
+        let out = &mut terminal::stdout();
         match self {
             Self::Check {
                 schema,
@@ -99,11 +101,11 @@ impl SchemaCommand {
 #[cfg(feature = "model")]
 fn print_acceptance(acceptor: &formwork::Acceptor, path: &std::path::Path, out: &mut impl Write) -> Result<Status> {
     let mut unreadable = 0;
-    for instance in super::inputs::json_rows(&path.display().to_string(), &super::inputs::read_file(path)?) {
-        let instance = instance.inspect_err(|cause| {
-            eprintln!("formwork: {cause}");
+    for instance in TextFile::read(path)?.rows() {
+        if let Err(cause) = &instance {
+            terminal::say(format!("formwork: {cause}"))?;
             unreadable += 1;
-        });
+        }
         writeln!(out, "{{\"accepted\": {}}}", instance.is_ok_and(|(_, instance)| acceptor.accepts(&instance)))?;
     }
     Ok(Status::after(unreadable))

@@ -1,7 +1,6 @@
 //! `formwork serve`.
 
 use super::Status;
-use super::generator::Model;
 use super::models::ModelArgs;
 use anyhow::Result;
 use formwork::{Extractor, Server, ServerOptions};
@@ -33,9 +32,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<Status> {
-        let options = self.model.options();
-        let model = Model::main(&self.model.model, &options)?;
-        let stronger = Model::stronger(self.escalate_to, &options)?;
+        let (model, stronger) = (self.model.open()?, self.model.open_stronger(self.escalate_to.as_deref())?);
         let (name, processor) = (model.short_name(), model.processor());
         let server_options = ServerOptions {
             model: name.clone(),
@@ -45,7 +42,10 @@ impl Serve {
         };
         // A port that is taken should be noticed before a model is downloaded.
         let server = Server::bind(&self.host, self.port, server_options)?;
-        let extractor = model.load(stronger, Extractor::typed)?;
+        let mut extractor = Extractor::typed(model.load()?);
+        if let Some(stronger) = stronger {
+            extractor = stronger.back_up(extractor)?;
+        }
         writeln!(std::io::stderr(), "Serving {name} at http://{}/v1, on {processor}", server.address())?;
         server.run(extractor);
         anyhow::bail!("the server has stopped")

@@ -1,10 +1,9 @@
 //! The options that say what to extract, and how hard to try.
 
-use super::inputs::{NamedText, named_text};
-use super::schema::{SchemaArgs, pair};
-use anyhow::{Context, Result, ensure};
-use formwork::{DateOrder, Enforcer, Example, Options, ReadySchema, Schema, Task};
-use serde_json::{Value, json};
+use super::schema::{SchemaArgs, pair, text_file};
+use anyhow::Result;
+use formwork::batch::{TaskSpec, TextFile};
+use formwork::{DateOrder, Options, Schema};
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -16,8 +15,8 @@ pub struct TaskArgs {
     #[arg(long, value_name = "NAME=SCHEMA", value_parser = pair, conflicts_with = "schema")]
     tool: Vec<(String, String)>,
     /// Solved documents to show the model, as JSONL of {"text", "gold"}
-    #[arg(long, value_name = "FILE", value_parser = named_text)]
-    examples: Option<NamedText>,
+    #[arg(long, value_name = "FILE", value_parser = text_file)]
+    examples: Option<TextFile>,
     #[command(flatten)]
     limits: LoopArgs,
     #[command(flatten)]
@@ -26,7 +25,7 @@ pub struct TaskArgs {
     schema_options: SchemaArgs,
 }
 
-#[derive(clap::Args, serde::Serialize)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Attempts")]
 struct LoopArgs {
     /// Attempts at each document, the first included
@@ -54,7 +53,7 @@ struct LoopArgs {
     deadline: Option<Duration>,
 }
 
-#[derive(clap::Args, serde::Serialize)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Evidence and long documents")]
 struct EvidenceArgs {
     /// How to read 03/04/2026 in a document that does not settle it
@@ -74,64 +73,28 @@ struct EvidenceArgs {
     max_document_mb: Option<usize>,
 }
 
-fn text(file: &Option<NamedText>) -> Option<&str> {
-    Some(&file.as_ref()?.text)
-}
-
 fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 impl TaskArgs {
-    pub fn stronger_model(&self) -> Option<String> {
-        self.limits.escalate_to.clone()
+    pub fn stronger_model(&self) -> Option<&str> {
+        self.limits.escalate_to.as_deref()
     }
 
-    /// Stands for the schema, the rules, the examples and the loop's options, wherever their files lie.
-    pub fn fingerprint(&self, schema: &Schema) -> String {
-        let mut options = [json!(self.limits), json!(self.evidence)];
-        // An option that a later version adds leaves the fingerprint as it was, unless it is used.
-        for group in options.iter_mut().filter_map(Value::as_object_mut) {
-            group.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
-        }
-        json!([self.schema_fingerprint(schema), text(&self.examples), options]).to_string()
-    }
-
-    /// Stands for what is valid: the schema and the rules.
-    pub fn schema_fingerprint(&self, schema: &Schema) -> String {
-        json!([schema.identity(), text(&self.schema_options.rules)]).to_string()
-    }
-
-    fn schema(&self) -> Result<Schema> {
-        let open = |name: &str| self.schema_options.open(name);
-        let tools = self.tool.iter().map(|(name, schema)| Ok((name.clone(), open(schema)?)));
-        self.schema_options.add_rules(match &self.schema {
-            Some(name) => open(name)?,
-            None => Schema::tools(tools.collect::<Result<_>>()?)?,
-        })
-    }
-
-    pub fn task(&self) -> Result<Task> {
-        let (schema, ready) = (self.schema()?, self.schema.as_deref().and_then(ReadySchema::named));
-        let keywords = schema.report()?.keywords;
-        ensure!(
-            keywords.is_empty() || keywords.iter().any(|keyword| keyword.enforced_by != Enforcer::Nobody),
-            "the schema asks nothing of a value; if it is a sample record, write a JSON Schema or a list such as 'name, age int'"
-        );
-        let examples = match &self.examples {
-            Some(NamedText { name, text }) => Example::read_lines(text).context(name.clone())?,
-            // The user's own rules may not suit the examples that ship with a ready schema.
-            None => Example::read_lines(ready.map_or("", |ready| ready.examples))?
-                .into_iter()
-                .filter(|example| schema.validate(&example.gold).is_ok())
-                .collect(),
+    pub fn spec(&self) -> Result<TaskSpec> {
+        let mut spec = match &self.schema {
+            Some(name) => self.schema_options.spec(name)?,
+            None => {
+                let tool =
+                    |(name, schema): &(String, String)| Ok((name.clone(), self.schema_options.spec(schema)?.schema));
+                TaskSpec::new(Schema::tools(self.tool.iter().map(tool).collect::<Result<_>>()?)?)
+            }
         };
+        (spec.rules, spec.examples) = (self.schema_options.rules.clone(), self.examples.clone());
         let LoopArgs { max_attempts, temperature, seed, no_mask, max_tokens, token_budget, deadline, .. } = self.limits;
-        if !no_mask {
-            formwork::Acceptor::new(&schema)?;
-        }
         let (evidence, default) = (&self.evidence, Options::default());
-        let options = Options {
+        spec.options = Options {
             max_attempts,
             temperature,
             seed,
@@ -147,6 +110,6 @@ impl TaskArgs {
                 .max_document_mb
                 .map_or(default.max_document_bytes, |size| size.saturating_mul(1_000_000)),
         };
-        Ok(Task::new(schema, &examples, options)?)
+        Ok(spec)
     }
 }

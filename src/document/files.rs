@@ -1,6 +1,6 @@
 //! From paths to the files in them.
 
-use super::{Format, MAX_DOCUMENT_BYTES};
+use super::{Format, JobFile, MAX_DOCUMENT_BYTES};
 use anyhow::{Context, Result, ensure};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,10 @@ pub struct Inputs {
 pub struct InputFile {
     pub name: String,
     pub format: Format,
+    /// Where it lies, however its path was typed. A pipe or a missing file has no such place.
+    pub(crate) location: Option<PathBuf>,
     path: Result<PathBuf, String>,
+    is_in_folder: bool,
 }
 
 impl Inputs {
@@ -27,56 +30,63 @@ impl Inputs {
         Self { paths: paths.into_iter().map(Into::into).collect(), format: None }
     }
 
-    /// Whether the inputs can be read twice, which a pipe cannot.
-    pub fn are_stored(&self) -> bool {
-        let is_pipe = |path: &PathBuf| path == STANDARD_INPUT || (path.exists() && !path.is_file() && !path.is_dir());
-        !self.paths.iter().any(is_pipe)
+    /// As [`Self::files`], less what other jobs have left in the folders.
+    pub fn document_files(&self, writes: &[PathBuf]) -> Result<impl Iterator<Item = InputFile> + Send + use<>> {
+        let is_job_file = |file: &InputFile| file.is_in_folder && file.path.as_deref().is_ok_and(JobFile::is_in_use);
+        Ok(self.files(writes)?.filter(move |file| !is_job_file(file)))
     }
 
     /// Every file, a folder's in the order of their names, less hidden ones and those that this run `writes`.
     pub fn files(&self, writes: &[PathBuf]) -> Result<impl Iterator<Item = InputFile> + Send + use<>> {
-        let paths = self.paths.clone();
-        // A file that is not there yet has no canonical path, but its folder has.
-        let canonical = |path: &Path| {
-            path.canonicalize().ok().or_else(|| {
-                Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
-            })
-        };
         // Where a shell has sent the output to a file that is an input too, a run would read its own lines for ever.
         let redirected = ["/dev/stdout", "/dev/stderr"].map(Path::new).into_iter().filter(|path| path.is_file());
         let written: Vec<_> = writes.iter().map(PathBuf::as_path).chain(redirected).filter_map(canonical).collect();
         let is_written =
             move |path: &Path| !written.is_empty() && canonical(path).is_some_and(|path| written.contains(&path));
-        for path in paths.iter().filter(|path| *path != Path::new(STANDARD_INPUT)) {
+        for path in self.paths.iter().filter(|path| *path != Path::new(STANDARD_INPUT)) {
             // Among several inputs, one that is missing gets its own line instead.
-            if paths.len() == 1 {
+            if self.paths.len() == 1 {
                 path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
             }
             ensure!(!is_written(path), "{} is both an input and an output", path.display());
         }
-        let forced = self.format;
-        let input = move |name: &Path, path| InputFile {
-            name: name.display().to_string(),
-            format: forced.unwrap_or_else(|| Format::of(name)),
-            path,
-        };
-        Ok(paths.into_iter().flat_map(move |root| {
-            let is_folder = root.is_dir() && root != Path::new(STANDARD_INPUT);
-            let walk =
-                is_folder.then(|| walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name()).into_iter();
-            let visible = walk.flat_map(|walk| {
-                walk.into_iter()
-                    .filter_entry(|entry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy()))
-            });
-            let is_written = is_written.clone();
-            let inside = visible.filter_map(move |entry| match entry {
-                Ok(entry) => (entry.file_type().is_file() && !is_written(entry.path()))
-                    .then(|| input(entry.path(), Ok(entry.path().into()))),
-                Err(error) => Some(input(error.path().unwrap_or(Path::new("")), Err(error.to_string()))),
-            });
-            inside.chain((!is_folder).then(|| input(&root, Ok(root.clone()))))
-        }))
+        let format = self.format;
+        let files = self.paths.clone().into_iter().flat_map(walk);
+        let files =
+            files.filter(move |file| !file.path.as_deref().is_ok_and(|path| file.is_in_folder && is_written(path)));
+        Ok(files.map(move |file| InputFile { format: format.unwrap_or(file.format), ..file }))
     }
+}
+
+/// A file that is not there yet has no canonical path, but its folder has.
+fn canonical(path: &Path) -> Option<PathBuf> {
+    let by_folder = || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(by_folder)
+}
+
+fn walk(root: PathBuf) -> Box<dyn Iterator<Item = InputFile> + Send> {
+    let place = root.canonicalize().ok().filter(|_| root != Path::new(STANDARD_INPUT));
+    let Some(folder) = place.clone().filter(|place| place.is_dir()) else {
+        let location = place.filter(|place| place.is_file());
+        return Box::new([InputFile { location, is_in_folder: false, ..InputFile::at(&root) }].into_iter());
+    };
+    let entries = walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
+    let visible = entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy()));
+    Box::new(visible.filter_map(move |entry| {
+        let (path, cause) = match &entry {
+            Ok(entry) if !entry.file_type().is_file() => return None,
+            Ok(entry) => (entry.path(), None),
+            Err(error) => (error.path().unwrap_or(&root), Some(error.to_string())),
+        };
+        let location = path.strip_prefix(&root).ok().map(|inner| folder.join(inner));
+        Some(InputFile { location, path: cause.map_or(Ok(path.into()), Err), ..InputFile::at(path) })
+    }))
+}
+
+/// A byte that is not UTF-8 is spelt as `\xe9`, so that two such names stay two.
+fn name_of(path: &Path) -> String {
+    let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 /// Word keeps a `~$` file beside each that it has open.
@@ -85,6 +95,16 @@ fn is_hidden(name: &str) -> bool {
 }
 
 impl InputFile {
+    fn at(path: &Path) -> Self {
+        Self {
+            name: name_of(path),
+            format: Format::of(path),
+            location: None,
+            path: Ok(path.into()),
+            is_in_folder: true,
+        }
+    }
+
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         let path = self.path.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
         Ok(if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) })

@@ -15,8 +15,8 @@
 mod content;
 mod files;
 mod format;
-#[doc(hidden)]
-pub mod lines;
+mod job_file;
+pub(crate) mod lines;
 
 #[cfg(feature = "documents")]
 mod csv_rows;
@@ -32,9 +32,10 @@ mod sandbox;
 pub use content::{Block, BlockKind, Document, Page, Part, Region, Table, Word};
 pub use files::{InputFile, Inputs};
 pub use format::Format;
+pub(crate) use job_file::JobFile;
 #[cfg(feature = "documents")]
 pub use {
-    reader::{Input, ReadOptions, Reader, read},
+    reader::{Input, ReadOptions, Reader, count, read},
     sandbox::enable_sandbox,
 };
 

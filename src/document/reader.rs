@@ -103,8 +103,26 @@ impl Reader {
 /// # Errors
 /// If the only input is missing. Among several, one that is missing is an [`Input`] with that cause.
 pub fn read(inputs: &Inputs, options: &ReadOptions) -> Result<impl Iterator<Item = Input> + use<>> {
-    let (mut files, mut reader, (sender, documents)) = (inputs.files(&[])?, Reader::new(options), sync_channel(1));
+    let (mut files, mut reader, (sender, documents)) =
+        (inputs.document_files(&[])?, Reader::new(options), sync_channel(1));
     let mut send = move |input| sender.send(input).map_or(ControlFlow::Break(()), ControlFlow::Continue);
     std::thread::spawn(move || files.try_for_each(|file| reader.read(&file, &mut send)));
     Ok(documents.into_iter())
+}
+
+/// About how many documents the inputs hold, less the files that a run `writes`. `None` if some are rows on a pipe.
+pub fn count(inputs: &Inputs, options: &ReadOptions, writes: &[std::path::PathBuf]) -> Option<u64> {
+    let (mut reader, mut documents) = (Reader::new(options), 0);
+    for file in inputs.document_files(writes).ok()? {
+        if !file.format.has_rows() {
+            documents += 1;
+            continue;
+        }
+        file.location.as_ref()?;
+        let _ = reader.read(&file, &mut |_| {
+            documents += 1;
+            ControlFlow::Continue(())
+        });
+    }
+    Some(documents)
 }

@@ -44,16 +44,7 @@ fn order(span: &Span) -> (usize, usize) {
 impl DocumentRun {
     pub fn new(text: String, task: &Task, now: Duration) -> Result<Self, String> {
         let options = &task.options;
-        if text.trim().is_empty() {
-            return Err("the document is empty".into());
-        }
-        if text.contains('\0') {
-            return Err("the document is binary data, not text".into());
-        }
-        if text.len() > options.max_document_bytes {
-            let (bytes, limit) = (text.len(), options.max_document_bytes);
-            return Err(format!("the document has {bytes} bytes of text, and the limit is {limit}"));
-        }
+        task.admit(&text)?;
         let document = IndexedText::new(text);
         let own_order = if options.grounded { document.dates().order(&document.text) } else { None };
         Ok(Self {

@@ -43,7 +43,7 @@ pub enum Reason {
     ModelError,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{detail}")]
 #[non_exhaustive]
 pub struct Failure {

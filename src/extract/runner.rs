@@ -67,10 +67,15 @@ impl Runner {
         self.generator.capacity().max(1)
     }
 
+    /// How many documents may be running or waiting for one before them.
+    pub fn reorder_window(&self) -> usize {
+        self.capacity().saturating_mul(REORDER_WINDOW)
+    }
+
     pub fn has_room(&self) -> bool {
         let unread: usize = self.documents.values().map(DocumentRun::unread).sum();
         self.open_attempts().count() + unread + self.asked.len() < self.capacity()
-            && self.documents.len() + self.outcomes.len() < self.capacity().saturating_mul(REORDER_WINDOW)
+            && self.documents.len() + self.outcomes.len() < self.reorder_window()
     }
 
     /// Adds a document, or the reason why there is none. Returns its number.

@@ -70,6 +70,21 @@ impl Task {
         Self { options: Options { masked: self.options.masked, grounded: self.options.grounded, ..limits }, ..self }
     }
 
+    /// Fails for a text that is no document, or is past the limit.
+    pub(crate) fn admit(&self, text: &str) -> Result<(), String> {
+        if text.trim().is_empty() {
+            return Err("the document is empty".into());
+        }
+        if text.contains('\0') {
+            return Err("the document is binary data, not text".into());
+        }
+        if text.len() > self.options.max_document_bytes {
+            let (bytes, limit) = (text.len(), self.options.max_document_bytes);
+            return Err(format!("the document has {bytes} bytes of text, and the limit is {limit}"));
+        }
+        Ok(())
+    }
+
     pub fn schema(&self) -> &Schema {
         &self.schema
     }

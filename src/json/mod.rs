@@ -10,7 +10,7 @@ pub use parse::{Dialect, MAX_DEPTH, ParseError, Problem, parse_prefix};
 pub use path::Path;
 pub use tree::{Node, Parsed, Text};
 pub use typed::deserialise;
-pub use write::{excerpt, inline};
+pub use write::{excerpt, inline, name_of, plain};
 
 /// The word by which a masked reply leaves out a key whose `null` would be a value.
 pub const OMITTED: &str = "undefined";
@@ -29,6 +29,11 @@ pub fn parse(text: &str) -> Result<Parsed<'_>, ParseError> {
 /// Reads one JSON value with its exact numbers. The error says what is wrong and where.
 pub fn parse_value(text: &str) -> Result<serde_json::Value, String> {
     parse(text).map(|parsed| parsed.root().value()).map_err(|error| error.describe(text))
+}
+
+/// Whether these bytes begin an object and end before it does.
+pub fn is_cut_off(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"{") && parse(&String::from_utf8_lossy(bytes)).is_err_and(|error| error.problem == Problem::Cut)
 }
 
 /// A number's exact value.

@@ -57,6 +57,15 @@ impl Path {
         self.0.is_empty()
     }
 
+    /// The same for each row of a list, as `lines[].price`.
+    pub(crate) fn field(&self) -> String {
+        let step = |(depth, step): (usize, &Step)| match step {
+            Step::Key(key) => format!("{}{key}", if depth == 0 { "" } else { "." }),
+            Step::Index(_) => "[]".into(),
+        };
+        self.0.iter().enumerate().map(step).collect()
+    }
+
     /// Writes `lines[2].price: message`, or at the root the message alone.
     pub(crate) fn write_before(&self, message: &str, formatter: &mut fmt::Formatter) -> fmt::Result {
         if self.is_root() { formatter.write_str(message) } else { write!(formatter, "{self}: {message}") }

@@ -35,3 +35,17 @@ pub fn excerpt(value: &(impl Serialize + ?Sized)) -> String {
         None => text,
     }
 }
+
+/// A value as a cell shows it: a string without its quotation marks, and null as nothing.
+pub fn plain(value: &serde_json::Value) -> String {
+    match value {
+        serde_json::Value::Null => String::new(),
+        serde_json::Value::String(text) => text.clone(),
+        other => inline(other),
+    }
+}
+
+/// The name that an enum's variant has in JSON.
+pub fn name_of(variant: impl Serialize) -> String {
+    inline(&variant).trim_matches('"').to_owned()
+}

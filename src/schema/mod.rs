@@ -180,6 +180,11 @@ impl Schema {
         [self.compiled.sources.identity()].into_iter().chain(tools).collect()
     }
 
+    /// The files that it was read from.
+    pub(crate) fn files(&self) -> Vec<std::path::PathBuf> {
+        self.compiled.sources.paths().into_iter().chain(self.tools.iter().flat_map(|(_, tool)| tool.files())).collect()
+    }
+
     /// Checks a value against the whole schema and every rule.
     pub fn validate(&self, value: &Value) -> Result<(), Rejection> {
         self.check_json(&value.to_string()).map(drop)

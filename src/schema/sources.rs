@@ -55,11 +55,12 @@ struct Files {
     folders: Vec<(String, PathBuf)>,
     /// The text of each schema that a reference has led to.
     retrieved: Arc<Mutex<BTreeSet<String>>>,
+    paths: Arc<Mutex<Vec<PathBuf>>>,
 }
 
 impl Files {
     fn new(local: bool, folders: Vec<(String, PathBuf)>) -> Self {
-        Self { local, folders, retrieved: Arc::default() }
+        Self { local, folders, retrieved: Arc::default(), paths: Arc::default() }
     }
 }
 
@@ -76,6 +77,7 @@ impl Retrieve for Files {
             path.ok_or("nothing is fetched from the network; save that schema beside this one and refer to its file")?;
         let schema = read(&path)?;
         self.retrieved.lock().unwrap().insert(schema.to_string());
+        self.paths.lock().unwrap().push(path);
         Ok(schema)
     }
 }
@@ -105,6 +107,13 @@ impl Sources {
         let site = id.and_then(|id| Url::parse(id).ok()?.join(".").ok());
         folders.extend(site.map(String::from).zip(path.parent().map(PathBuf::from)));
         Self::new(root, address.into(), Files::new(true, folders), Vec::new(), options)
+    }
+
+    /// Its own file, if it has one, and those that its references have led to.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let own =
+            Url::parse(&self.address).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+        own.into_iter().chain(self.files.paths.lock().unwrap().clone()).collect()
     }
 
     /// A schema over others. `root` is given the address of each.

@@ -5,8 +5,9 @@ use super::format::{Format, Tasks};
 use super::{ApiError, Chat, Metrics, prose};
 use crate::extract::Runner;
 use crate::generate::Request;
-use crate::{Extraction, Options, Task};
-use serde_json::json;
+use crate::record::Record;
+use crate::{Options, Task};
+use serde_json::{Value, json};
 use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::Receiver;
 
@@ -75,9 +76,10 @@ pub fn work(mut runner: Runner, orders: &Receiver<Order>, metrics: &Metrics) {
         runner.step();
 
         for (number, outcome) in std::mem::take(&mut runner.outcomes) {
-            metrics.count_outcome(&outcome);
+            let record = Record::from(outcome);
+            metrics.count_result(&record);
             if let Some(Client { events, format: Some(format), .. }) = running.remove(&number) {
-                let _ = events.send(Event::Done(outcome.map(|found| completion(found, &format)).map_err(Into::into)));
+                let _ = events.send(Event::Done(completion(record, &format)));
             }
         }
         for (number, reply) in runner.replies.drain(..) {
@@ -89,15 +91,20 @@ pub fn work(mut runner: Runner, orders: &Receiver<Order>, metrics: &Metrics) {
     }
 }
 
-fn completion(found: Extraction, format: &Format) -> Completion {
-    let Extraction { tool, value, attempts, sources, confidence, warnings, usage, .. } = found;
-    let report = json!({"attempts": attempts, "sources": sources, "confidence": confidence, "warnings": warnings});
-    let (tool, text) = format.read(tool, &value);
-    Completion {
+fn completion(record: Record, format: &Format) -> Result<Completion, ApiError> {
+    if let Some(failure) = record.error {
+        return Err(failure.into());
+    }
+    let Value::Object(mut report) = json!(record) else { unreachable!("a record is an object") };
+    // OpenAI's own members say these.
+    report.retain(|member, _| !["ok", "tool", "value", "usage"].contains(&&**member));
+    report.entry("confidence").or_insert(json!({}));
+    let (tool, text) = format.read(record.tool, &record.value);
+    Ok(Completion {
         finish_reason: if tool.is_some() { "tool_calls" } else { "stop" },
         tool,
         text,
-        usage,
-        report: Some(report),
-    }
+        usage: record.usage.unwrap_or_default(),
+        report: Some(report.into()),
+    })
 }

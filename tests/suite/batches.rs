@@ -12,7 +12,7 @@ fn sample(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/documents/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn rows(count: usize) -> String {
+pub fn rows(count: usize) -> String {
     (0..count).map(|number| format!("{}\n", json!({"id": number / 2, "text": format!("Parcel {number}")}))).collect()
 }
 
@@ -24,19 +24,19 @@ fn read(name: &str, bytes: &[u8]) -> (Value, Value) {
 }
 
 /// Runs a job, and returns its summary.
-fn job(folder: &Folder, arguments: &[&str]) -> (Run, Value) {
+pub fn job(folder: &Folder, arguments: &[&str]) -> (Run, Value) {
     let _ = std::fs::remove_file(folder.path("summary.json"));
     let run = folder.extract(&[arguments, &["--summary", "summary.json"]].concat());
     assert!(run.status < 2, "{}", run.errors);
     (run, serde_json::from_str(&folder.read("summary.json")).unwrap())
 }
 
-fn assert_refused(run: Run, cause: &str) {
+pub fn assert_refused(run: Run, cause: &str) {
     assert!(run.status == 2 && run.errors.contains(cause), "{cause}: {}", run.errors);
 }
 
 /// A job on standard input that has been given some rows, and has written that many lines.
-fn start_on_pipe(folder: &Folder, given: usize) -> Child {
+pub fn start_on_pipe(folder: &Folder, given: usize) -> Child {
     let mut command = folder.command(&TINY);
     let mut child = command.args(["--input-format", "jsonl", "-o", "out.jsonl"]).stdin(Stdio::piped()).spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(rows(given).as_bytes()).unwrap();
@@ -164,7 +164,11 @@ fn a_job_cut_at_any_byte_goes_on_to_the_same_bytes() {
             let header = files[0].iter().position(|&byte| byte == b'\n').unwrap();
             folder.write(names[0], &files[0][..rng.usize(header + 1..files[0].len())]);
             (1..3).for_each(|at| folder.write(names[at], &files[at][..rng.usize(..files[at].len())]));
-            let stored = folder.read(names[0]).matches("\"fields\": []}\n").count();
+            let stored = folder
+                .read(names[0])
+                .split_inclusive('\n')
+                .filter(|line| line.starts_with(r#"{"document""#) && line.ends_with('\n'))
+                .count();
             let (run, summary) = job(&folder, &[&arguments[..], &["--batch", "3", "--threads", "1"]].concat());
             assert!((1..3).all(|at| folder.read(names[at]).as_bytes() == files[at]));
             assert_eq!((run.status, &summary["resumed"]), (1, &json!(stored)));
@@ -213,10 +217,10 @@ fn nothing_that_changed_is_mixed_with_old_results() {
     assert_eq!(folder.read("in/out.jsonl"), fresh);
 
     folder.write("in/out.jsonl", fresh.replace("urgent", "edited"));
-    assert_refused(with(&[]), "have changed");
+    assert_refused(with(&[]), "has been edited");
     assert_refused(with(&["--retry-failed"]), "has been edited");
     assert_eq!(job(&folder, &[&same[..], &["--overwrite"]].concat()).1["resumed"], 0);
-    folder.write("in/out.jsonl.state", "{\"formwork_state\": 2}\n");
+    folder.write("in/out.jsonl.state", "{\"formwork_state\": 99, \"schema\": \"\", \"method\": \"\"}\n");
     assert_refused(with(&[]), "upgrade formwork");
 }
 
@@ -225,7 +229,7 @@ fn failures_are_retried_alone() {
     let folder = Folder::with(&[("a.txt", b"Short."), ("b.txt", "Long. ".repeat(400).as_bytes())]);
     let first = ["a.txt", "b.txt", "-o", "out.jsonl", "--token-budget", "600"];
     assert_eq!(job(&folder, &first).1["failures"], json!({"budget_exceeded": 1}));
-    assert_refused(folder.extract(&["b.txt", "-o", "out.jsonl", "--retry-failed"]), "the job's 2 documents");
+    assert_refused(folder.extract(&["b.txt", "-o", "out.jsonl", "--retry-failed"]), "a.txt has a result");
     let (run, summary) = job(&folder, &[&first[..4], &["--retry-failed"]].concat());
     assert_eq!((run.status, &summary["resumed"], &summary["succeeded"]), (0, &json!(1), &json!(2)));
     assert_eq!(Run { out: folder.read("out.jsonl"), ..run }.column("/retried_with"), json!([null, "tiny"]));
@@ -313,7 +317,7 @@ fn an_edited_last_row_is_not_taken_for_a_torn_one() {
     job(&folder, &["in.jsonl", "-o", "out.csv"]);
     let edited = folder.read("out.csv").trim_end().to_owned() + "checked";
     folder.write("out.csv", &edited);
-    assert_refused(folder.extract(&["in.jsonl", "-o", "out.csv"]), "have changed");
+    assert_refused(folder.extract(&["in.jsonl", "-o", "out.csv"]), "has been edited");
     assert_eq!(folder.read("out.csv"), edited);
 }
 

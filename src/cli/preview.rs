@@ -1,25 +1,26 @@
 //! `--dry-run`: each prompt, and the most that it could cost.
 
-use crate::cli::Status;
+use super::Status;
+use super::terminal::Escaping;
 use anyhow::Result;
-use formwork::document::Input as Document;
+use formwork::document::Input;
 use formwork::generate::Message;
 use formwork::{ModelOptions, Remote, Task};
 use std::io::Write;
 
 pub fn print(
     task: &Task,
-    adapter_opening: Option<&[Message]>,
     model: &str,
     options: &ModelOptions,
-    documents: impl IntoIterator<Item = Document>,
+    documents: impl IntoIterator<Item = Input>,
 ) -> Result<Status> {
+    let adapter_opening = formwork::adapter_opening(model, task)?;
     let prompter = (!Remote::is_url(model)).then(|| formwork::load_prompter(model, options)).transpose()?;
     let context = prompter.iter().map(|prompter| prompter.context()).chain(options.context).min();
     let in_context = context.map(|context| format!(", in a context of {context}")).unwrap_or_default();
     let at_most = if prompter.is_none() { "at most " } else { "" };
     let preview = |mut messages: Vec<Message>| {
-        if let Some(opening) = adapter_opening {
+        if let Some(opening) = &adapter_opening {
             messages.splice(..messages.len() - 1, opening.iter().cloned());
         }
         let (prompt, tokens) =
@@ -27,8 +28,8 @@ pub fn print(
         let text = &messages.last().expect("the document is last").content;
         Ok((prompt, tokens, task.worst_case_tokens(text, tokens, context.unwrap_or(usize::MAX / 4))))
     };
-    let (mut out, mut total, mut unreadable) = (std::io::stdout().lock(), 0, 0);
-    for Document { id, document, .. } in documents {
+    let (mut out, mut total, mut unreadable) = (Escaping(std::io::stdout().lock()), 0, 0);
+    for Input { id, document, .. } in documents {
         let text = document.map(|document| document.text);
         match text.and_then(|text| task.prompts(&text).into_iter().map(preview).collect::<Result<Vec<_>, String>>()) {
             Ok(pieces) => {

@@ -1,7 +1,7 @@
 //! The fields of a schema as a finite tree, from which a spreadsheet's columns and a form are laid out.
 
 use crate::schema::shape::{Field, ShapeId, Shapes, Variant};
-use crate::{Schema, SchemaError};
+use crate::schema::{Schema, SchemaError};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
@@ -71,7 +71,9 @@ impl Walk<'_> {
         let is_scalar = text || number || constants.iter().any(|value| **value != Value::Null);
         self.above.push(ids);
         let outline = match (is_scalar, records, lists) {
-            (_, 0, 0) => Outline::Scalar { text, number, constants: constants.iter().map(crate::json_line).collect() },
+            (_, 0, 0) => {
+                Outline::Scalar { text, number, constants: constants.iter().map(crate::json::inline).collect() }
+            }
             (false, 0, _) => Outline::List { item: Box::new(self.outline(items)) },
             (false, _, 0) => {
                 let field = |(name, uses): (&String, Vec<&Field>)| {

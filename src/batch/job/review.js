@@ -3,7 +3,6 @@
 
 const PAGE = 200;
 const STATUSES = { failed: "Failed", unsupported: "Without evidence", warned: "Other warnings", fine: "No warnings" };
-const NO_EVIDENCE = "has no evidence in the text";
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 const $ = (id) => document.getElementById(id);
 let outline, documents, matches, current, isSaved = true;
@@ -33,9 +32,10 @@ function blank(shape) {
   return Object.fromEntries(required.map(([name, , field]) => [JSON.stringify(name), blank(field)]));
 }
 
-function statusOf({ ok, warnings }) {
+function statusOf({ ok, doubts = {} }) {
   if (!ok) return "failed";
-  return warnings.some((warning) => warning.includes(NO_EVIDENCE)) ? "unsupported" : warnings.length ? "warned" : "fine";
+  const kinds = Object.values(doubts).flat();
+  return kinds.includes("no_evidence") ? "unsupported" : kinds.length ? "warned" : "fine";
 }
 
 function filter() {
@@ -136,7 +136,6 @@ function editor(shape, place) {
 function leafEditor(shape, { holder, key, steps, isRequired }, name) {
   const own = current.tool ? steps.slice(1) : steps;
   const pointer = own.map((step) => `/${`${step}`.replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
-  const path = own.map((step, at) => (typeof step === "number" ? `[${step}]` : at ? `.${step}` : step)).join("");
   const json = holder[key] === undefined ? undefined : spell(holder[key]);
   const empty = !isRequired ? undefined : shape.text && !shape.constants.includes("null") ? '""' : "null";
   let control, read;
@@ -165,7 +164,7 @@ function leafEditor(shape, { holder, key, steps, isRequired }, name) {
     setChecked($("form").checkValidity());
   };
   Object.assign(control, { pointer, oninput, onfocus: () => light(pointer) });
-  const isUnsupported = current.warnings.some((warning) => warning.startsWith(`${path}: `) && warning.includes(NO_EVIDENCE));
+  const isUnsupported = current.doubts?.[pointer]?.includes("no_evidence");
   const confidence = current.confidence?.[pointer];
   const note = element("small", { title: "Confidence" }, confidence === undefined ? "" : `${Math.round(100 * confidence)}%`);
   return element("label", { className: isUnsupported ? "unsupported" : "" }, name, control, note);
