@@ -3,10 +3,11 @@
 use super::Status;
 use super::inputs::InputArgs;
 use anyhow::Result;
-use formwork::document::{self, ReadOptions};
+use formwork::document::{self, Document, ReadOptions};
 use formwork::json_line;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::io::Write;
+use std::ops::Range;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -54,6 +55,30 @@ pub struct Read {
     inputs: InputArgs,
     #[command(flatten)]
     reading: ReadArgs,
+    /// Add each document's pages, blocks, tables and words, with the boxes of the words
+    #[arg(long)]
+    layout: bool,
+}
+
+/// Each piece has its own text, so that a script need not count bytes.
+fn layout(document: &Document) -> Value {
+    let text = |span: &Range<usize>| &document.text[span.clone()];
+    let pages = document.pages.iter().map(|page| json!({"number": page.number, "text": text(&page.span)}));
+    let blocks = document.blocks.iter().map(|block| json!({"kind": block.kind, "text": text(&block.span)}));
+    let tables = document.tables.iter().map(|table| {
+        let rows: Vec<Vec<&str>> = table.rows.iter().map(|row| row.iter().map(text).collect()).collect();
+        json!({"header": rows[..table.header_rows], "rows": rows[table.header_rows..]})
+    });
+    let words = document.words.iter().map(|word| {
+        let region = document.regions(word.span.clone())[0];
+        json!({"text": text(&word.span), "page": region.page, "box": region.bounds, "confidence": word.confidence})
+    });
+    json!({
+        "pages": Value::from_iter(pages),
+        "blocks": Value::from_iter(blocks),
+        "tables": Value::from_iter(tables),
+        "words": Value::from_iter(words),
+    })
 }
 
 impl Read {
@@ -63,7 +88,11 @@ impl Read {
             let line = match input.document {
                 Ok(document) => {
                     let warnings: Vec<_> = document.warnings.iter().map(ToString::to_string).collect();
-                    json!({"id": input.id, "ok": true, "text": document.text, "warnings": warnings})
+                    let mut line = json!({"id": input.id, "ok": true, "text": document.text, "warnings": warnings});
+                    if self.layout {
+                        line["layout"] = layout(&document);
+                    }
+                    line
                 }
                 Err(cause) => {
                     failures += 1;

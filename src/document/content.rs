@@ -31,6 +31,8 @@ pub struct Page {
 pub struct Word {
     pub span: Range<usize>,
     pub region: Region,
+    /// It does not follow the word before it on the page. A wrapped cell is one line of the text, and several there.
+    pub starts_line: bool,
     /// From 0 to 1, if OCR read it.
     pub confidence: Option<f32>,
 }
@@ -57,7 +59,8 @@ pub enum BlockKind {
     Text,
     /// A table, or as much of one as lies on a page.
     Table,
-    /// A header or footer that repeats from page to page.
+    /// A page's header or footer, or a table's header, where it is repeated. Its first showing is not marked, so
+    /// passing over these loses nothing.
     Furniture,
 }
 
@@ -72,8 +75,48 @@ pub struct Table {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
+    /// A part of a part is `outer/inner`.
     pub name: String,
     pub span: Range<usize>,
+}
+
+impl Document {
+    /// Where a span of the text is seen: a box for each line that it touches. Only PDFs and pictures have any.
+    pub fn regions(&self, span: Range<usize>) -> Vec<Region> {
+        let mut regions: Vec<Region> = Vec::new();
+        for word in self.words_in(span) {
+            match regions.last_mut() {
+                Some(last) if !word.starts_line => {
+                    let ([left, top, right, bottom], next) = (last.bounds, word.region.bounds);
+                    last.bounds = [left.min(next[0]), top.min(next[1]), right.max(next[2]), bottom.max(next[3])];
+                }
+                _ => regions.push(word.region),
+            }
+        }
+        for region in &mut regions {
+            region.bounds = region.bounds.map(|share| (share.clamp(0.0, 1.0) * 1e4).round() / 1e4);
+        }
+        regions
+    }
+
+    /// OCR's confidence in the most doubtful word of a span, if OCR read any of it.
+    pub fn confidence(&self, span: Range<usize>) -> Option<f32> {
+        self.words_in(span).iter().filter_map(|word| word.confidence).reduce(f32::min)
+    }
+
+    /// The name of the innermost part in which a span starts, unless it starts in the file's own text.
+    pub fn part(&self, span: Range<usize>) -> Option<&str> {
+        let begun = &self.parts[..self.parts.partition_point(|part| part.span.start <= span.start)];
+        begun.iter().rfind(|part| span.start < part.span.end).map(|part| &*part.name)
+    }
+
+    fn words_in(&self, span: Range<usize>) -> &[Word] {
+        if span.is_empty() {
+            return &[];
+        }
+        let rest = &self.words[self.words.partition_point(|word| word.span.end <= span.start)..];
+        &rest[..rest.partition_point(|word| word.span.start < span.end)]
+    }
 }
 
 impl From<String> for Document {

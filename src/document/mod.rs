@@ -12,6 +12,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod build;
 mod content;
 mod files;
 mod format;
@@ -22,6 +23,8 @@ pub(crate) mod lines;
 mod csv_rows;
 #[cfg(feature = "documents")]
 mod formats;
+#[cfg(feature = "documents")]
+mod layout;
 #[cfg(feature = "documents")]
 mod reader;
 #[cfg(feature = "documents")]

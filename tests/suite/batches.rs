@@ -54,10 +54,7 @@ fn each_format_gives_its_text_with_rows_whole_and_names_what_it_left() {
         text,
         "Copy paper\t4\t87.60\nEnvelopes\t10\t32.50\nAda Byron\n\nRecognised text\n\nSideways\trow\nbelow"
     );
-    assert_eq!(
-        warnings,
-        json!(["page 2 has no text, and was not read", "page 3 is mostly a picture, which was not read"])
-    );
+    assert_eq!(warnings, json!(["page 2 has no text, and was not read: a scan needs OCR first"]));
 
     let text = read("a.htm", &sample("receipt.html")).0;
     assert_eq!(text, "Receipt\nCafé Müller\nCopy paper A4 box\t4\t87.60\nEnvelopes\t\t32.50\nThank you\na  b\nc");

@@ -13,6 +13,8 @@ mod learn;
 mod library;
 mod long_documents;
 mod mock_hub;
+mod pdf;
+mod pdf_writer;
 mod remote;
 mod remote_dialects;
 mod repair;

@@ -33,7 +33,7 @@ pub fn parse_file(request: Request, bytes: Vec<u8>, context: &mut Context) -> Re
 pub fn parse(format: Format, bytes: Vec<u8>, context: &mut Context) -> Result<Document> {
     context.progress()?;
     let document = match format {
-        Format::Pdf => pdf::read(bytes)?,
+        Format::Pdf => pdf::read(bytes, &mut |_, _| bail!("a scan needs OCR first"))?,
         Format::Docx => docx(bytes)?,
         Format::Eml => mail::read(&bytes)?,
         Format::Html => html::text(&plain(&bytes)?).into(),
