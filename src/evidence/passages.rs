@@ -7,6 +7,7 @@ use super::codes::joins_a_code;
 use super::indexed::IndexedText;
 use super::normalise::{fold, is_mark, with_single_spaces, without_marks};
 use super::words::{Span, joined, words};
+use crate::json::blank_escapes;
 
 /// A string that ends in twice this many marks, and twice the longest run in the document, is looping.
 const FREE_MARKS: usize = 3;
@@ -52,15 +53,12 @@ impl IndexedText {
     /// are just that. A passage is cut only between words. `None` if no letter is written yet.
     pub fn passages(&self, written: &[u8], closed: bool) -> Option<Vec<Passage>> {
         let whole = written.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let unescaped = whole.replace(r"\\", "/").replace(r"\n", " ").replace(r"\t", " ").replace(r"\r", " ");
+        let Some(unescaped) = blank_escapes(whole) else { return Some(Vec::new()) };
         let unfinished = &written[whole.len()..];
         // Typographic marks all begin with these bytes.
         let may_be_a_mark = "‘".as_bytes().starts_with(unfinished) && unfinished.len() < 3;
         let trailing_marks = unescaped.chars().rev().take_while(|&character| is_mark(character)).count();
-        if trailing_marks > 2 * self.quotable().most_marks.max(FREE_MARKS)
-            || unescaped.contains(r"\u")
-            || unfinished.len() > 3
-        {
+        if trailing_marks > 2 * self.quotable().most_marks.max(FREE_MARKS) || unfinished.len() > 3 {
             return Some(Vec::new());
         }
         let mut passages = self.find_passages(&unescaped, closed || trailing_marks > 0)?;

@@ -4,7 +4,7 @@ use super::example::Example;
 use crate::generate::{Message, Role};
 use crate::json::inline;
 use crate::schema::fault::Rejection;
-use crate::schema::shape::{RecordShape, ShapeId, Shapes, TextShape, Variant};
+use crate::schema::shape::{RecordShape, ShapeId, Shapes, TextShape, Variant, number_type};
 use crate::schema::{Schema, SchemaError};
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -108,7 +108,7 @@ impl<'a> FieldList<'a> {
                 Variant::Number { integer, bounds } => {
                     let bounds =
                         bounds.iter().filter(|_| show_bounds).map(|(bound, limit)| format!(", {bound} {limit}"));
-                    format!("{}{}", if *integer { "integer" } else { "number" }, bounds.collect::<String>())
+                    format!("{}{}", number_type(*integer), bounds.collect::<String>())
                 }
                 Variant::Text(text) => text_kind(text),
                 Variant::List(list) => {

@@ -1,11 +1,14 @@
 //! JSON text with every digit kept: reading it, strictly or not, and writing it as models do.
 
+pub mod budget;
+mod escape;
 mod parse;
 mod path;
 mod tree;
 mod typed;
 mod write;
 
+pub use escape::{Escape, blank_escapes};
 pub use parse::{Dialect, MAX_DEPTH, ParseError, Problem, parse_prefix};
 pub use path::Path;
 pub use tree::{Node, Parsed, Text};
@@ -40,6 +43,18 @@ pub fn is_cut_off(bytes: &[u8]) -> bool {
 pub fn decimal(number: &serde_json::Number) -> bigdecimal::BigDecimal {
     // Only an exponent beyond 64 bits fails, and the parser refuses those.
     number.as_str().parse().unwrap_or_default()
+}
+
+/// Roughly a value's length as JSON.
+pub fn size(value: &serde_json::Value) -> usize {
+    use serde_json::Value;
+    4 + match value {
+        Value::Null | Value::Bool(_) => 0,
+        Value::Number(number) => number.as_str().len(),
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(members) => members.iter().map(|(key, member)| key.len() + size(member)).sum(),
+    }
 }
 
 pub fn type_of(value: &serde_json::Value) -> jsonschema::JsonType {

@@ -53,7 +53,8 @@ impl ParseError {
 
 /// Reads the value that begins at `start`, and ignores what follows it.
 pub fn parse_prefix(text: &str, start: usize, dialect: Dialect) -> Result<Parsed<'_>, ParseError> {
-    let parsed = Parsed { text, tokens: Vec::new(), unescaped: String::new(), span: start..start, verbatim: true };
+    let parsed =
+        Parsed { text, tokens: Vec::new(), unescaped: String::new(), span: start..start, depth: 0, verbatim: true };
     let mut parser =
         Parser { bytes: text.as_bytes(), at: start, dialect, keys: Vec::new(), problem: Problem::Cut, parsed };
     match parser.root() {
@@ -146,6 +147,7 @@ impl Parser<'_> {
         if depth > MAX_DEPTH {
             return self.fail(Problem::TooDeep);
         }
+        self.parsed.depth = self.parsed.depth.max(depth);
         let (kind, closer, expected) =
             if opener == b'{' { (Kind::Object, b'}', "`,` or `}`") } else { (Kind::Array, b']', "`,` or `]`") };
         let (index, first_key, mut count) = (self.parsed.tokens.len(), self.keys.len(), 0);

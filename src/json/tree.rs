@@ -1,11 +1,18 @@
 //! A parsed value that still points into its text. The validator walks it as it is, which is
-//! several times faster than building a `Value` first.
+//! several times faster than building a `Value` first. Each look that it takes counts against the [`budget`].
 
+use super::budget;
 use jsonschema::JsonType;
 use jsonschema::json::{self, JsonNumber, NodeIdentity};
 use serde_json::{Number, Value};
 use std::borrow::Cow;
 use std::ops::Range;
+
+/// The steps of beginning to walk a list or an object.
+const WALK_STEPS: usize = 16;
+/// The bytes of one of the validator's errors, and of each part of the `Value` that it holds.
+const ERROR_BYTES: usize = 512;
+const VALUE_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -34,6 +41,7 @@ pub struct Parsed<'a> {
     pub(super) tokens: Vec<Token>,
     pub(super) unescaped: String,
     pub(super) span: Range<usize>,
+    pub(super) depth: usize,
     /// Whether the span is strict JSON on one line.
     pub(super) verbatim: bool,
 }
@@ -54,14 +62,7 @@ impl<'a> Parsed<'a> {
 
     /// How many lists and objects lie within each other.
     pub fn depth(&self) -> usize {
-        let mut ends = Vec::new();
-        let containers = (0..).zip(&self.tokens).filter(|(_, token)| matches!(token.kind, Kind::Array | Kind::Object));
-        let depths = containers.map(|(index, token)| {
-            ends.truncate(ends.partition_point(|&end| end > index));
-            ends.push(token.end);
-            ends.len()
-        });
-        depths.max().unwrap_or(0)
+        self.depth
     }
 
     /// The value as strict JSON on one line.
@@ -95,7 +96,26 @@ impl<'a> Node<'a> {
 
     #[inline(always)]
     fn children(self) -> Children<'a> {
+        budget::spend(WALK_STEPS + self.token().start as usize);
         Children { next: Node { index: self.index + 1, ..self }, end: self.token().end as usize }
+    }
+
+    /// The bytes of the longest JSON Pointer into it.
+    pub fn longest_pointer(self) -> usize {
+        let longest = match self.token().kind {
+            Kind::Array => self.children().map(|item| 4 + item.longest_pointer()).max(),
+            Kind::Object => Members(self.children()).map(|(key, node)| 1 + key.len() + node.longest_pointer()).max(),
+            _ => None,
+        };
+        longest.unwrap_or(0)
+    }
+
+    /// Roughly the memory that [`Self::value`] takes.
+    pub fn value_bytes(self) -> usize {
+        let is_container = |token: &Token| matches!(token.kind, Kind::Array | Kind::Object);
+        let end = if is_container(&self.token()) { self.token().end as usize } else { self.index + 1 };
+        let text_bytes = |token: &Token| if is_container(token) { 0 } else { (token.end - token.start) as usize };
+        self.parsed.tokens[self.index..end].iter().map(|token| VALUE_BYTES + text_bytes(token)).sum()
     }
 
     pub fn value(self) -> Value {
@@ -158,7 +178,7 @@ impl json::Json for Text {
 
     fn with_string_node<T>((): &mut (), text: &str, visit: impl FnOnce(Node<'_>) -> T) -> T {
         let tokens = vec![Token { kind: Kind::String, start: 0, end: text.len() as u32 }];
-        visit(Parsed { text, tokens, unescaped: String::new(), span: 0..0, verbatim: false }.root())
+        visit(Parsed { text, tokens, unescaped: String::new(), span: 0..0, depth: 0, verbatim: false }.root())
     }
 }
 
@@ -179,11 +199,13 @@ impl<'a> json::Node<'a, Text> for Node<'a> {
 
     #[inline]
     fn as_string(&self) -> Option<Cow<'a, str>> {
+        budget::spend(1);
         self.is_string().then(|| self.text().into())
     }
 
     #[inline]
     fn as_number(&self) -> Option<Self> {
+        budget::spend(1);
         (self.token().kind == Kind::Number).then_some(*self)
     }
 
@@ -216,7 +238,9 @@ impl<'a> json::Node<'a, Text> for Node<'a> {
         }
     }
 
+    /// The validator calls this for each error.
     fn to_value(&self) -> Cow<'a, Value> {
+        budget::spend(ERROR_BYTES + self.value_bytes());
         Cow::Owned(self.value())
     }
 

@@ -17,12 +17,11 @@ use std::sync::LazyLock;
 pub const TO_EXACT: &str = "@exact";
 pub const TO_PLAIN: &str = "@plain";
 const MAX_DIGITS: u64 = 10_000;
-const MAX_JOINED_SIZE: i64 = 1_000_000;
 
 #[derive(Clone, Debug)]
 struct Decimal(BigDecimal);
 
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub fn to_cel(value: &Value) -> Box<dyn Val> {
     match value {
@@ -36,6 +35,14 @@ pub fn to_cel(value: &Value) -> Box<dyn Val> {
             Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
         }
     }
+}
+
+/// Roughly the digits of a decimal when it is written in full, and zero for any other value.
+pub fn digits(value: &dyn Val) -> usize {
+    value.downcast_ref::<Decimal>().map_or(0, |Decimal(number)| {
+        let (whole, scale) = number.as_bigint_and_scale();
+        (whole.bits() / 3 + scale.unsigned_abs()) as usize
+    })
 }
 
 fn plain<'v>(number: BigDecimal) -> Box<dyn Val + 'v> {
@@ -72,12 +79,8 @@ fn to_exact<'v>(value: &(dyn Val + 'v)) -> Option<Box<dyn Val + 'v>> {
     Some(Box::new(Decimal(number(value).ok()?)))
 }
 
-/// Sees the result of every operator, so it also stops a string or list that doubles at each step.
 fn to_plain<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let result = arguments.remove(0);
-    if result.as_ref().as_sizer().is_some_and(|sized| *sized.size().inner() > MAX_JOINED_SIZE) {
-        return Err(ExecutionError::function_error("add", "the result is too long"));
-    }
     Ok(number(result.as_ref()).map_or(result, |found| CowVal::Owned(plain(found))))
 }
 

@@ -1,16 +1,16 @@
-//! Why a reply or a value was rejected.
+//! What is wrong with a reply or a value, and where.
 
 use crate::json::Path;
 use std::fmt;
 
-/// How an attempt failed.
+/// Why a reply or a value was rejected, for programs to match on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
     /// The reply holds no JSON.
     NoJson,
-    /// The JSON is malformed, in a way that has no single reading.
+    /// The JSON is malformed, and could be mended in more than one way.
     Syntax,
     /// The reply was cut off, or stopped for repeating itself.
     Truncated,
@@ -20,7 +20,7 @@ pub enum Kind {
     Schema,
     /// The value breaks a business rule.
     Rule,
-    /// The value is at odds with the document.
+    /// The document does not support the value: it lacks it, or states another.
     Ungrounded,
 }
 
@@ -45,7 +45,7 @@ impl Fault {
 }
 
 impl Rejection {
-    /// A rejection of the whole reply, for one reason.
+    /// A rejection with one fault, at the root.
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self { kind, faults: vec![Fault::new(Path::default(), message)] }
     }

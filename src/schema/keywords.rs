@@ -1,9 +1,11 @@
 //! Turns the plain keywords that apply to a value into the variants of its shape.
 
-use super::resolve::{Demands, Resolution, Subschema};
+use super::patterns::KeyPattern;
+use super::resolve::{Demands, LOOKUP_STEPS, Resolution, Subschema, copy};
 use super::shape::{Field, ListShape, RecordShape, ShapeId, TextShape, Variant};
-use crate::json::{decimal, type_of};
+use crate::json::{self, budget, decimal, type_of};
 use indexmap::IndexSet;
+use jsonschema::JsonType;
 use jsonschema::json::cmp::equal;
 use serde_json::{Map, Value};
 
@@ -27,8 +29,9 @@ impl<'a> Demands<'a> {
         self.all(keyword).filter_map(Value::as_f64).map(|count| count as u64)
     }
 
-    fn allows(&self, kind: &str) -> bool {
-        let names = |name: &Value| name == kind || (kind == "integer" && name == "number");
+    fn allows(&self, kind: JsonType) -> bool {
+        let names =
+            |name: &Value| name == kind.as_str() || (kind == JsonType::Integer && name == JsonType::Number.as_str());
         self.all("type").all(|types| types.as_array().map_or_else(|| names(types), |types| types.iter().any(names)))
     }
 
@@ -47,10 +50,11 @@ impl<'a> Demands<'a> {
             .chain(self.all("enum").filter_map(|list| Some(&list.as_array()?[..])));
         let (first, others) = (lists.next()?, lists.collect::<Vec<_>>());
         let kind = |value: &Value| match value {
-            Value::Number(number) if decimal(number).is_integer() => "integer",
-            _ => type_of(value).as_str(),
+            Value::Number(number) if decimal(number).is_integer() => JsonType::Integer,
+            _ => type_of(value),
         };
         let allowed = |value: &&Value| {
+            budget::spend(LOOKUP_STEPS * json::size(value) + 2 * others.iter().map(|list| list.len()).sum::<usize>());
             self.allows(kind(value)) && others.iter().all(|list| list.iter().any(|other| equal(value, other)))
         };
         Some(first.iter().filter(allowed).cloned().map(Variant::Constant).collect())
@@ -62,13 +66,13 @@ impl<'a> Demands<'a> {
             Some((keyword.to_owned(), self.all(keyword).find(|bound| bound.is_number())?.clone()))
         };
         Variant::Number {
-            integer: !self.allows("number"),
+            integer: !self.allows(JsonType::Number),
             bounds: NUMBER_BOUNDS.into_iter().filter_map(bound).collect::<Map<_, _>>(),
         }
     }
 
     fn text(&self, assert_formats: bool) -> Variant {
-        let first = |keyword| self.all(keyword).find_map(Value::as_str).map(str::to_owned);
+        let first = |keyword| self.all(keyword).find_map(Value::as_str).map(copy);
         Variant::Text(TextShape {
             format: first("format").filter(|_| assert_formats),
             pattern: first("pattern"),
@@ -79,10 +83,11 @@ impl<'a> Demands<'a> {
 }
 
 /// A schema's leading items, and the schema of those after them.
-fn items<'a>(schema: &Subschema<'a>) -> (Vec<Subschema<'a>>, Option<Subschema<'a>>) {
-    match schema.get("items") {
-        Some(Value::Array(_)) => (schema.list("items"), schema.child("additionalItems")),
-        _ => (schema.list("prefixItems"), schema.child("items")),
+fn items<'a>(schema: &Subschema<'a>) -> (&'a [Value], Option<Subschema<'a>>) {
+    match (schema.get("items"), schema.get("prefixItems")) {
+        (Some(Value::Array(leading)), _) => (leading, schema.child("additionalItems")),
+        (_, Some(Value::Array(leading))) => (leading, schema.child("items")),
+        _ => (&[], schema.child("items")),
     }
 }
 
@@ -99,6 +104,7 @@ fn unnamed_members<'a>(schema: &Subschema<'a>) -> Option<Subschema<'a>> {
 }
 
 fn names(list: &Value) -> impl Iterator<Item = &str> {
+    budget::spend(json::size(list));
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
@@ -111,13 +117,13 @@ impl<'a> Resolution<'a> {
             return constants;
         }
         let variants = [
-            demands.allows("object").then(|| self.record(demands)),
-            demands.allows("array").then(|| self.list(demands)),
-            demands.allows("string").then(|| demands.text(self.assert_formats)),
-            demands.allows("integer").then(|| demands.number()),
-            demands.allows("boolean").then_some(Variant::Constant(true.into())),
-            demands.allows("boolean").then_some(Variant::Constant(false.into())),
-            demands.allows("null").then_some(Variant::Constant(Value::Null)),
+            demands.allows(JsonType::Object).then(|| self.record(demands)),
+            demands.allows(JsonType::Array).then(|| self.list(demands)),
+            demands.allows(JsonType::String).then(|| demands.text(self.assert_formats)),
+            demands.allows(JsonType::Integer).then(|| demands.number()),
+            demands.allows(JsonType::Boolean).then_some(Variant::Constant(true.into())),
+            demands.allows(JsonType::Boolean).then_some(Variant::Constant(false.into())),
+            demands.allows(JsonType::Null).then_some(Variant::Constant(Value::Null)),
         ];
         variants.into_iter().flatten().collect()
     }
@@ -125,9 +131,9 @@ impl<'a> Resolution<'a> {
     fn list(&mut self, demands: &Demands<'a>) -> Variant {
         let leading_count = demands.certain.iter().map(|schema| items(schema).0.len()).max().unwrap_or(0);
         let mut item = |index: usize| {
-            let find = |schema: &_| {
+            let find = |schema: &Subschema<'a>| {
                 let (leading, rest) = items(schema);
-                leading.get(index).cloned().or(rest)
+                leading.get(index).map(|item| schema.enter(item)).or(rest)
             };
             self.shape_of(vec![demands.part(find)])
         };
@@ -152,7 +158,7 @@ impl<'a> Resolution<'a> {
         }
         let required: IndexSet<_> = demands.all("required").flat_map(names).collect();
         let field = |name: &str| Field {
-            name: name.to_owned(),
+            name: copy(name),
             shape: self.shape_of(vec![demands.part(|schema| member(schema, name))]),
             required: required.contains(name),
         };
@@ -162,7 +168,7 @@ impl<'a> Resolution<'a> {
     }
 
     /// An object is a map if it declares no field, or says what other keys hold.
-    fn entries(&mut self, demands: &Demands<'a>, no_fields: bool) -> (Option<ShapeId>, Vec<String>) {
+    fn entries(&mut self, demands: &Demands<'a>, no_fields: bool) -> (Option<ShapeId>, Vec<KeyPattern>) {
         let unnamed = demands.part(unnamed_members);
         let also = |schema: Subschema<'a>, certain: bool| {
             let mut choice = unnamed.clone();
@@ -174,7 +180,7 @@ impl<'a> Resolution<'a> {
         for (index, schema) in demands.certain.iter().chain(&demands.possible).enumerate() {
             let certain = index < demands.certain.len();
             for (pattern, value) in schema.members("patternProperties") {
-                key_patterns.push(pattern.clone());
+                key_patterns.push(self.key_patterns.entry(pattern).or_insert_with(|| KeyPattern::new(pattern)).clone());
                 choices.push(also(schema.enter(value), certain));
             }
             for other in ["additionalProperties", "unevaluatedProperties"]

@@ -4,12 +4,16 @@ mod decimal;
 pub(crate) mod fault;
 mod field_list;
 mod keywords;
+mod limits;
+mod patterns;
 mod ready;
 mod recover;
 mod report;
 mod resolve;
+mod rule_budget;
 mod rules;
 pub(crate) mod shape;
+mod shape_limits;
 mod sources;
 mod spell;
 mod wording;
@@ -18,11 +22,12 @@ pub use ready::ReadySchema;
 pub use report::{Enforcer, KeywordUse, Report};
 pub use sources::{Draft, SchemaOptions};
 
-use crate::json::{self, Dialect, Parsed, Path, Text};
+use crate::json::{self, Dialect, Parsed, Path, Text, budget};
 use crate::schema::fault::{Fault, Kind, Rejection};
 use crate::schema::recover::{Fit, recover};
 use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind;
+use limits::Size;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -47,11 +52,9 @@ pub enum SchemaError {
     Invalid(String),
     #[error("no value can satisfy the schema: {0}")]
     Unsatisfiable(String),
+    #[error("the schema is past a limit: {0}")]
+    TooLarge(String),
 }
-
-/// Errors are always listed for a value this shallow, and for a deeper one if that takes about this many steps.
-const SAFE_DEPTH: usize = 3;
-const MIN_ERROR_STEPS: usize = 20_000;
 
 type Check = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
 
@@ -76,6 +79,7 @@ pub struct Schema {
 
 struct Compiled {
     sources: Sources,
+    size: Size,
     validator: Validator<Text>,
     /// Resolved on first use, because validation does not need it.
     shapes: OnceLock<Result<Arc<Shapes>, SchemaError>>,
@@ -118,6 +122,17 @@ impl Schema {
         Self::with_options(schema, options)
     }
 
+    /// Compiles schemas that keep to the limits together, so that many cost no more to refuse than one.
+    pub(crate) fn many(schemas: impl IntoIterator<Item = Value>) -> Result<Vec<Self>, SchemaError> {
+        let mut total = Size::default();
+        let compile = |schema| {
+            let schema = Self::new(schema)?;
+            total.add(&schema.compiled.size)?;
+            Ok(schema)
+        };
+        limits::with_rule_trials(|| schemas.into_iter().map(compile).collect())
+    }
+
     /// A choice among named tools. A value is `{"name": ..., "arguments": ...}`, and its arguments
     /// follow that tool's schema and rules.
     pub fn tools(tools: Vec<(String, Schema)>) -> Result<Self, SchemaError> {
@@ -137,10 +152,11 @@ impl Schema {
     }
 
     fn compile(sources: Sources) -> Result<Self, SchemaError> {
+        let size = Size::of(&sources)?;
         resolve::check_root(&sources)?;
-        let validator = sources.validator()?;
+        let validator = limits::with_rule_trials(|| sources.validator())?;
         Ok(Self {
-            compiled: Arc::new(Compiled { sources, validator, shapes: OnceLock::new() }),
+            compiled: Arc::new(Compiled { sources, size, validator, shapes: OnceLock::new() }),
             checks: Vec::new(),
             tools: Vec::new(),
             reply_shapes: None,
@@ -149,7 +165,9 @@ impl Schema {
 
     /// Adds rules in CEL, written as the `x-rules` keyword takes them.
     pub fn with_rules(mut self, rules: &Value) -> Result<Self, SchemaError> {
-        for rule in rules::compile(rules, self.source().get("properties")).map_err(SchemaError::Invalid)? {
+        Size::default().add(&Size::of_rules(rules))?;
+        let compile = || rules::compile(rules, self.source().get("properties")).map_err(SchemaError::Invalid);
+        for rule in limits::with_rule_trials(compile)? {
             self = self.with_check(move |value| rule.check(value));
         }
         Ok(self)
@@ -209,39 +227,59 @@ impl Schema {
 
     pub(crate) fn recover<'a>(&self, reply: &'a str, dialect: Dialect) -> Result<Parsed<'a>, Rejection> {
         let validator = &self.compiled.validator;
-        recover(reply, dialect, |candidate| {
-            let fit = |error: jsonschema::ValidationError| match error.kind() {
-                ValidationErrorKind::Custom { .. } => Fit::Whole,
-                ValidationErrorKind::Type { .. } if error.instance_path().is_empty() => Fit::WrongType,
-                _ => Fit::Flawed,
-            };
-            match () {
-                _ if validator.is_valid(candidate.root()) => Fit::Whole,
-                _ if self.is_too_tangled(candidate) => Fit::Flawed,
-                _ => validator.iter_errors(candidate.root()).map(fit).min().unwrap_or(Fit::Whole),
+        let fit_of = |error: jsonschema::ValidationError| match error.kind() {
+            ValidationErrorKind::Custom { .. } => Fit::Whole,
+            ValidationErrorKind::Type { .. } if error.instance_path().is_empty() => Fit::WrongType,
+            _ => Fit::Flawed,
+        };
+        let fit = |candidate: &Parsed| {
+            if self.check_depth(candidate).is_err() {
+                Fit::Flawed
+            } else if validator.is_valid(candidate.root()) {
+                Fit::Whole
+            } else {
+                budget::within(steps_for_errors(candidate), || {
+                    validator.iter_errors(candidate.root()).map(fit_of).min().unwrap_or(Fit::Whole)
+                })
+                .unwrap_or(Fit::Flawed)
             }
-        })
+        };
+        within_limit(Kind::Schema, reply, || recover(reply, dialect, fit))?
     }
 
     fn accept<'a>(&self, parsed: Parsed<'a>) -> Result<Parsed<'a>, Rejection> {
-        let validator = &self.compiled.validator;
-        if !validator.is_valid(parsed.root()) {
-            return Err(match self.is_too_tangled(&parsed) {
-                true => Rejection::new(Kind::Schema, "it does not fit, and nests too deeply in unions to say where"),
-                false => wording::reject(validator.iter_errors(parsed.root())),
-            });
+        self.check_depth(&parsed)?;
+        if !within_limit(Kind::Schema, parsed.source(), || self.compiled.validator.is_valid(parsed.root()))? {
+            return Err(self.explain(&parsed));
         }
         if !self.checks.is_empty() || !self.tools.is_empty() {
-            Rejection::unless_empty(Kind::Rule, self.broken_checks(&parsed.root().value()))?;
+            let broken = within_limit(Kind::Rule, parsed.source(), || self.broken_checks(&parsed.root().value()))?;
+            Rejection::unless_empty(Kind::Rule, broken)?;
         }
         Ok(parsed)
     }
 
-    /// To list a value's errors, the validator tries every branch of a union, which takes exponential time where they nest.
-    fn is_too_tangled(&self, parsed: &Parsed) -> bool {
-        let steps = &mut (MIN_ERROR_STEPS + 8 * parsed.source().len());
-        parsed.depth() > SAFE_DEPTH
-            && self.shapes().is_ok_and(|shapes| !shapes.can_try_all(shapes.root, &parsed.root().value(), steps))
+    fn check_depth(&self, parsed: &Parsed) -> Result<(), Rejection> {
+        let limit = self.compiled.size.max_value_depth();
+        if parsed.depth() > limit {
+            return Err(Rejection::new(Kind::Schema, format!("it nests deeper than this schema's limit of {limit}")));
+        }
+        Ok(())
+    }
+
+    /// To list all errors the validator tries every branch of each union, which takes exponential time where they nest.
+    fn explain(&self, invalid: &Parsed) -> Rejection {
+        let (validator, steps) = (&self.compiled.validator, steps_for_errors(invalid));
+        let first_only = || {
+            let mut rejection = wording::reject(validator.validate(invalid.root()).err().into_iter());
+            rejection.faults.push(Fault::new(Path::default(), "listing its other errors is past the limit on work"));
+            rejection
+        };
+        budget::within(steps, || wording::reject(validator.iter_errors(invalid.root())))
+            .or_else(|| budget::within(steps, first_only))
+            .unwrap_or_else(|| {
+                Rejection::new(Kind::Schema, "it does not fit, and saying where is past the limit on work")
+            })
     }
 
     fn broken_checks(&self, value: &Value) -> Vec<Fault> {
@@ -272,4 +310,16 @@ impl Schema {
         }
         self.compiled.shapes.get_or_init(|| resolve::shapes(&self.compiled.sources).map(Arc::new)).clone()
     }
+}
+
+fn within_limit<T>(kind: Kind, text: &str, check: impl FnOnce() -> T) -> Result<T, Rejection> {
+    let steps = limits::steps_for(text);
+    budget::within(steps, check).ok_or_else(|| {
+        Rejection::new(kind, format!("checking it against the schema and its rules is past the limit of {steps} steps"))
+    })
+}
+
+/// Each error also holds its path, so long paths leave room for fewer. Half is left over for the caller's other work.
+fn steps_for_errors(invalid: &Parsed) -> usize {
+    limits::steps_for(invalid.source()) / (2 + invalid.root().longest_pointer() / 128)
 }

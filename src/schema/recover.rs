@@ -7,17 +7,17 @@ use crate::schema::fault::{Kind, Rejection};
 use jsonschema::json::{Node, Object, cmp};
 use std::ops::Range;
 
-/// More pieces of JSON than any answer is surrounded by.
+/// Limits on the JSON values, whole or broken, and on the opening brackets that one reply may hold.
 const MAX_FINDINGS: usize = 1000;
 const MAX_BRACKETS: usize = 500_000;
-/// How far to look for the colon after a key that is not JSON's, such as one in curly quotes.
+/// A `{` with a colon this close after it was meant as JSON, even if its key does not parse, as in curly quotes.
 const MAX_ODD_KEY_BYTES: usize = 40;
-/// How far around a value to look for the members of an object that it may belong to.
+/// How far before and after a value to look for signs that it is a member of a larger object.
 const NEARBY_BYTES: usize = 500;
 const THINK_OPENER: &str = "<think>";
 const THINK_CLOSER: &str = "</think>";
 
-/// What the schema makes of a candidate.
+/// How well a candidate fits the schema, from worst to best. Business rules do not count.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     WrongType,
@@ -30,13 +30,13 @@ struct Findings<'a> {
     /// Where the text after the last think block starts.
     answer_start: usize,
     values: Vec<Parsed<'a>>,
-    /// What began as JSON and went wrong.
+    /// Spans that look like JSON but do not parse.
     broken: Vec<(Range<usize>, ParseError)>,
 }
 
-/// Returns the only candidate that fits or, if none does, the one most likely meant as the answer.
+/// Returns the only candidate that fits. If none does, returns the likeliest, so that its errors can be reported.
 pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fit) -> Result<Parsed<'a>, Rejection> {
-    // Scalars first: a string may hold brackets and think tags.
+    // Try a lone scalar before scanning, since brackets and think tags inside a string are only text.
     if let Some(scalar) = lone_scalar(reply, dialect) {
         return Ok(scalar);
     }
@@ -62,7 +62,7 @@ pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fi
                     return Err(Rejection::new(Kind::Ambiguous, "the reply holds several different answers"));
                 }
             }
-            // A later, garbled version of the answer may be the one that was meant.
+            // Broken JSON with the same keys after the answer may be a correction of it, so neither is trusted.
             let correction =
                 broken.iter().find(|(span, _)| span.start >= answer.end() && resembles(&reply[span.clone()], &answer));
             correction.map_or(Ok(answer), |broken| Err(syntax(broken)))
@@ -71,7 +71,7 @@ pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fi
             Ok(answer)
         }
         _ if let Some(broken) = longest_broken => Err(syntax(broken)),
-        // In prose, a bracket with no quotation mark in it is a footnote, not a wrong answer.
+        // `[2]` in the middle of prose is a footnote. With a quotation mark in it, or at the end, it is a wrong answer.
         Some((_, answer)) if answer.source().contains(['"', '\'']) || unfenced(reply).ends_with(answer.source()) => {
             Ok(answer)
         }
@@ -81,6 +81,7 @@ pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fi
 
 fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
     let mut found = Findings::default();
+    // A bracket that starts the reply is reported as broken JSON if nothing better turns up.
     let (mut at, mut lone_opener, mut brackets) = (0, None, 0);
     let first_character = unfenced(reply).as_ptr();
     while let Some(offset) = memchr::memchr3(b'{', b'[', b'<', &reply.as_bytes()[at..]) {
@@ -89,7 +90,7 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
         if rest.starts_with('<') {
             at = start + 1;
             if rest.starts_with(THINK_CLOSER) {
-                // The chat template opened this block, so all before it was thought.
+                // Some chat templates put `<think>` in the prompt, so all the text before a lone `</think>` is reasoning.
                 at = start + THINK_CLOSER.len();
                 found = Findings { answer_start: at, ..Findings::default() };
             } else if rest.starts_with(THINK_OPENER) {
@@ -146,13 +147,13 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
     Ok(found)
 }
 
-/// Where a thought ends, if the broken span is only a draft that was left unfinished in it.
+/// Finds a `</think>` that broken JSON runs into. That JSON was an unfinished draft in the model's reasoning.
 fn swallowed_closer(reply: &str, span: Range<usize>, error_at: usize) -> Option<usize> {
     let at_error = reply.as_bytes()[error_at..].starts_with(THINK_CLOSER.as_bytes()).then_some(error_at);
     at_error.or_else(|| reply[span.clone()].find("\n</think>").map(|offset| span.start + offset))
 }
 
-/// A whole value is still only a part if the members of an object go on around it.
+/// Refuses a value that parses but is a member of an object whose braces are missing, as in `"a": 1, "b": {...}`.
 fn reject_fragment<'a>(reply: &str, start: usize, value: Parsed<'a>) -> Result<Parsed<'a>, ParseError> {
     let before = reply[reply.floor_char_boundary(start.saturating_sub(NEARBY_BYTES))..start].trim_end();
     let after = reply[value.end()..reply.floor_char_boundary(value.end() + NEARBY_BYTES)].trim_start();
@@ -181,7 +182,7 @@ fn is_quoted(text: &str) -> bool {
     })
 }
 
-/// Whether a bracket whose first `parsed` bytes were sound is more than a bracket in prose.
+/// Tells broken JSON from a bracket in prose. `text` starts at the bracket, and its first `parsed` bytes were valid.
 fn looks_like_json(text: &[u8], parsed: usize) -> bool {
     let first_mark = text.iter().skip(1).take(MAX_ODD_KEY_BYTES).find(|byte| b":{}[]".contains(byte));
     (text[0] == b'{' && first_mark == Some(&b':')) || text[..parsed].iter().skip(1).any(|byte| b"\":,{[".contains(byte))
@@ -207,6 +208,7 @@ fn balanced_end(reply: &str, start: usize) -> usize {
     bytes.len()
 }
 
+/// Whether broken JSON has a key of the answer or, like the answer, is a list.
 fn resembles(broken: &str, answer: &Parsed) -> bool {
     match answer.root().as_object() {
         Some(object) => object.members().take(16).any(|(key, _)| broken.contains(key)),

@@ -44,7 +44,7 @@ impl Schema {
     /// Fails if it can tell that no value satisfies the schema.
     pub fn report(&self) -> Result<Report, SchemaError> {
         let shapes = self.shapes()?;
-        if self.compiled.sources.is_contradictory() {
+        if self.compiled.size.is_small() && self.compiled.sources.is_contradictory() {
             return Err(SchemaError::Unsatisfiable("its keywords contradict each other".into()));
         }
         let mut report = Report::default();

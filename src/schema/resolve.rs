@@ -2,18 +2,23 @@
 //! choice among plain sets of keywords.
 
 use super::SchemaError;
+use super::patterns::KeyPattern;
 use super::shape::{Shape, ShapeId, Shapes, Source, Variant};
+use super::shape_limits::Counts;
 use super::sources::{Sources, references_hide_siblings};
+use crate::json::budget;
 use jsonschema::Draft;
 use referencing::Resolver;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-/// Past these sizes a union, or a value, is left to the validator.
+/// Past this many alternatives, a union is left to the validator.
 const MAX_ALTERNATIVES: usize = 256;
-const MAX_SHAPES: usize = 20_000;
-const MAX_REFERENCE_CHAIN: usize = 64;
-const MAX_EXPANSIONS: usize = 1_000_000;
+/// The work of resolving a whole schema, and of looking at its root alone.
+const MAX_STEPS: usize = 80_000_000;
+const MAX_ROOT_STEPS: usize = 100_000;
+/// The steps of a lookup in a hash table.
+pub(super) const LOOKUP_STEPS: usize = 8;
 
 /// A schema within its document.
 #[derive(Clone)]
@@ -35,10 +40,12 @@ pub(super) struct Demands<'a> {
 
 impl<'a> Subschema<'a> {
     pub fn get(&self, keyword: &str) -> Option<&'a Value> {
+        budget::spend(LOOKUP_STEPS);
         self.value.get(keyword).filter(|_| self.draft.is_known_keyword(keyword) || self.draft == Draft::Unknown)
     }
 
     pub fn enter(&self, value: &'a Value) -> Self {
+        budget::spend(LOOKUP_STEPS);
         let resolver = self.resolver.in_subresource(self.draft.create_resource_ref(value));
         Self { value, draft: self.draft, resolver: resolver.unwrap_or_else(|_| self.resolver.clone()) }
     }
@@ -55,6 +62,23 @@ impl<'a> Subschema<'a> {
         self.get(keyword).and_then(Value::as_object).into_iter().flatten()
     }
 
+    /// The target of a `$ref`, `$dynamicRef` or `$recursiveRef`.
+    pub fn follow(&self, keyword: &str, reference: &str) -> Result<Self, SchemaError> {
+        budget::spend(LOOKUP_STEPS * reference.len());
+        let resolved = match keyword {
+            "$dynamicRef" => self.resolver.lookup_dynamic_ref(reference),
+            "$recursiveRef" => self.resolver.lookup_recursive_ref(),
+            _ => self.resolver.lookup(reference),
+        };
+        let (value, resolver, draft) = resolved.map_err(|error| SchemaError::Invalid(error.to_string()))?.into_inner();
+        Ok(Self { value, draft, resolver })
+    }
+
+    /// The resources that references have led through on the way here.
+    pub fn dynamic_scope(&self) -> impl std::hash::Hash + use<> {
+        self.resolver.dynamic_scope()
+    }
+
     fn is_only_a_reference(&self) -> bool {
         references_hide_siblings(self.draft) && self.get("$ref").is_some()
     }
@@ -63,9 +87,7 @@ impl<'a> Subschema<'a> {
     fn included(&self) -> Result<Vec<Self>, SchemaError> {
         let mut included = if self.is_only_a_reference() { Vec::new() } else { self.list("allOf") };
         if let Some(reference) = self.get("$ref").and_then(Value::as_str) {
-            let resolved = self.resolver.lookup(reference).map_err(|error| SchemaError::Invalid(error.to_string()))?;
-            let (value, resolver, draft) = resolved.into_inner();
-            included.insert(0, Self { value, draft, resolver });
+            included.insert(0, self.follow("$ref", reference)?);
         }
         Ok(included)
     }
@@ -80,26 +102,34 @@ impl<'a> Subschema<'a> {
             .collect()
     }
 
-    fn address(&self) -> usize {
+    pub fn address(&self) -> usize {
         std::ptr::from_ref(self.value).addr()
     }
 }
 
-fn root(sources: &Sources) -> Result<Subschema<'_>, SchemaError> {
+pub(super) fn root(sources: &Sources) -> Result<Subschema<'_>, SchemaError> {
     Ok(Subschema { value: &sources.root, draft: sources.draft, resolver: sources.resolver()? }.enter(&sources.root))
 }
 
-/// Fails if the root is a loop of references.
+/// Fails if a quick look shows that the root is a loop of references.
 pub(super) fn check_root(sources: &Sources) -> Result<(), SchemaError> {
-    Resolution::default().expand(&root(sources)?, &mut Vec::new(), 0).map(drop)
+    budget::within(MAX_ROOT_STEPS, || expand(&root(sources)?, &mut Vec::new(), 0).map(drop)).unwrap_or(Ok(()))
 }
 
 pub(super) fn shapes(sources: &Sources) -> Result<Shapes, SchemaError> {
+    budget::within(MAX_STEPS, || resolve(sources)).unwrap_or_else(|| {
+        Err(SchemaError::TooLarge(format!("it takes more than {MAX_STEPS} steps to write out for a model")))
+    })
+}
+
+fn resolve(sources: &Sources) -> Result<Shapes, SchemaError> {
     let mut resolution = Resolution { assert_formats: !sources.options.ignore_formats, ..Resolution::default() };
     let root = resolution.shape_of(vec![Demands { certain: vec![root(sources)?], ..Demands::default() }]);
-    let mut nodes = Vec::new();
+    let (mut nodes, mut counts) = (Vec::new(), Counts::default());
     while let Some(choices) = resolution.requested.get_mut(nodes.len()).map(std::mem::take) {
-        nodes.push(resolution.build(choices)?);
+        let shape = resolution.build(choices)?;
+        counts.add(&shape)?;
+        nodes.push(shape);
     }
     let mut shapes = Shapes { nodes, root };
     shapes.prune();
@@ -108,6 +138,7 @@ pub(super) fn shapes(sources: &Sources) -> Result<Shapes, SchemaError> {
             "its keywords contradict each other, or a required field contains itself".into(),
         ));
     }
+    shapes.check_limits()?;
     Ok(shapes)
 }
 
@@ -117,15 +148,12 @@ pub(super) struct Resolution<'a> {
     /// For each shape, the choice of demands that it stands for.
     requested: Vec<Vec<Demands<'a>>>,
     ids: HashMap<Vec<usize>, ShapeId>,
-    expansions: usize,
+    pub key_patterns: HashMap<&'a str, KeyPattern>,
 }
 
 impl<'a> Resolution<'a> {
     /// Names a shape, to be built later. The same demands give the same shape, which ties recursion.
     pub fn shape_of(&mut self, mut choices: Vec<Demands<'a>>) -> ShapeId {
-        if self.requested.len() >= MAX_SHAPES {
-            choices = vec![Demands::default()];
-        }
         let mut key = Vec::new();
         for demands in &mut choices {
             for schemas in [&mut demands.certain, &mut demands.possible] {
@@ -149,13 +177,13 @@ impl<'a> Resolution<'a> {
         for demands in choices {
             let mut alternatives = vec![Demands { certain: Vec::new(), ..demands.clone() }];
             for schema in &demands.certain {
-                alternatives = both(alternatives, self.expand(schema, &mut Vec::new(), 0)?);
+                alternatives = both(alternatives, expand(schema, &mut Vec::new(), 0)?);
             }
             for mut plain in alternatives {
                 let annotation = |keyword| {
                     demands.certain.iter().chain(&plain.certain).find_map(|schema| schema.value.get(keyword)?.as_str())
                 };
-                shape.description = shape.description.or(annotation("description").map(str::to_owned));
+                shape.description = shape.description.or_else(|| annotation("description").map(copy));
                 let source = annotation("x-source").map(|source| serde_json::from_value(source.into())).transpose();
                 plain.source =
                     source.map_err(|error| SchemaError::Invalid(format!("x-source: {error}")))?.or(plain.source);
@@ -164,7 +192,9 @@ impl<'a> Resolution<'a> {
                 plain.possible = flatten(plain.possible)?;
                 for variant in self.variants(&plain) {
                     // Long enums would make the search quadratic, and a repeated constant does no harm.
-                    if matches!(variant, Variant::Constant(Value::String(_))) || !shape.variants.contains(&variant) {
+                    let is_option = matches!(variant, Variant::Constant(Value::String(_) | Value::Number(_)));
+                    budget::spend(if is_option { 0 } else { LOOKUP_STEPS * shape.variants.len() });
+                    if is_option || !shape.variants.contains(&variant) {
                         shape.variants.push(variant);
                     }
                 }
@@ -172,42 +202,46 @@ impl<'a> Resolution<'a> {
         }
         Ok(shape)
     }
+}
 
-    /// The alternatives of a schema. `path` holds the schemas being expanded, and those from
-    /// `since_choice` on include one another with no way out.
-    fn expand(
-        &mut self,
-        schema: &Subschema<'a>,
-        path: &mut Vec<usize>,
-        since_choice: usize,
-    ) -> Result<Vec<Demands<'a>>, SchemaError> {
-        if path[since_choice..].contains(&schema.address()) {
-            return Err(SchemaError::Invalid(
-                "it refers only to itself: a chain of $ref never reaches a definition".into(),
-            ));
-        }
-        self.expansions += 1;
-        let mut alternatives = vec![Demands::default()];
-        if path.contains(&schema.address()) || path.len() > MAX_REFERENCE_CHAIN || self.expansions > MAX_EXPANSIONS {
-            return Ok(alternatives);
-        }
-        path.push(schema.address());
-        if !schema.is_only_a_reference() {
-            alternatives[0] = Demands { certain: vec![schema.clone()], possible: schema.conditionals(), source: None };
-        }
-        for included in schema.included()? {
-            alternatives = both(alternatives, self.expand(&included, path, since_choice)?);
-        }
-        for union in ["anyOf", "oneOf"].map(|keyword| schema.list(keyword)) {
-            if !union.is_empty() && !schema.is_only_a_reference() {
-                let branches =
-                    union.iter().map(|branch| self.expand(branch, path, path.len())).collect::<Result<Vec<_>, _>>()?;
-                alternatives = both(alternatives, branches.concat());
-            }
-        }
-        path.pop();
-        Ok(alternatives)
+/// The alternatives of a schema. `path` holds the schemas being expanded, and those from
+/// `since_choice` on include one another with no way out.
+fn expand<'a>(
+    schema: &Subschema<'a>,
+    path: &mut Vec<usize>,
+    since_choice: usize,
+) -> Result<Vec<Demands<'a>>, SchemaError> {
+    if path[since_choice..].contains(&schema.address()) {
+        return Err(SchemaError::Invalid(
+            "it refers only to itself: a chain of $ref never reaches a definition".into(),
+        ));
     }
+    let mut alternatives = vec![Demands::default()];
+    if path.contains(&schema.address()) {
+        return Ok(alternatives);
+    }
+    path.push(schema.address());
+    if !schema.is_only_a_reference() {
+        alternatives[0] = Demands { certain: vec![schema.clone()], possible: schema.conditionals(), source: None };
+    }
+    for included in schema.included()? {
+        alternatives = both(alternatives, expand(&included, path, since_choice)?);
+    }
+    for union in ["anyOf", "oneOf"].map(|keyword| schema.list(keyword)) {
+        if !union.is_empty() && !schema.is_only_a_reference() {
+            let branches =
+                union.iter().map(|branch| expand(branch, path, path.len())).collect::<Result<Vec<_>, _>>()?;
+            alternatives = both(alternatives, branches.concat());
+        }
+    }
+    path.pop();
+    Ok(alternatives)
+}
+
+/// References can make one text be copied many times.
+pub(super) fn copy(text: &str) -> String {
+    budget::spend(text.len());
+    text.to_owned()
 }
 
 /// Every pairing of two choices. If there would be too many, the second only declares its keys.
@@ -226,7 +260,7 @@ fn both<'a>(first: Vec<Demands<'a>>, mut second: Vec<Demands<'a>>) -> Vec<Demand
 
 fn distinct<'a>(schemas: impl Iterator<Item = Subschema<'a>>) -> Vec<Subschema<'a>> {
     let mut seen = HashSet::new();
-    schemas.filter(|schema| seen.insert(schema.address())).collect()
+    schemas.inspect(|_| budget::spend(LOOKUP_STEPS)).filter(|schema| seen.insert(schema.address())).collect()
 }
 
 /// The schemas, and all that they may apply to the same value.

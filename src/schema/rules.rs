@@ -1,23 +1,23 @@
 //! Business rules in CEL: the `x-rules` keyword, at any depth, and lists of rules beside a schema.
 
-use super::decimal;
-use crate::json::{Node, Text};
-use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr};
-use cel::{Context, Env, RuntimeOptions};
+use super::{decimal, rule_budget};
+use crate::json::{Node, Text, budget};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, operators};
+use cel::{Context, Env};
 use jsonschema::{Keyword, ValidationError, paths::Location};
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 pub const KEYWORD: &str = "x-rules";
-/// The steps of all loops in one evaluation.
-const MAX_ITERATIONS: u64 = 100_000;
 const MAX_RULE_BYTES: usize = 2_000;
+/// The steps of running once through a rule, for each byte of its text.
+const STEPS_PER_BYTE: usize = 4;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
-    environment.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
     decimal::add_functions(&mut environment);
+    rule_budget::add_functions(&mut environment);
     Arc::new(environment)
 });
 
@@ -26,16 +26,24 @@ pub struct Rule {
     message: String,
     /// The fields that it reads by their bare names.
     fields: BTreeSet<String>,
+    reads_self: bool,
+    steps_per_pass: usize,
+}
+
+fn source_of(entry: &Value) -> Option<&str> {
+    entry.as_str().or(entry["rule"].as_str())
+}
+
+/// The length of a list's expressions together.
+pub fn source_bytes(rules: &Value) -> usize {
+    rules.as_array().into_iter().flatten().filter_map(source_of).map(str::len).sum()
 }
 
 /// Compiles a list whose items are an expression, or `{"rule", "message"}`. With `properties`, a
 /// misspelt field is caught here rather than read as null.
 pub fn compile(rules: &Value, properties: Option<&Value>) -> Result<Vec<Rule>, String> {
     let rule = |entry: &Value| {
-        let source = entry
-            .as_str()
-            .or(entry["rule"].as_str())
-            .ok_or(r#"a rule is an expression or {"rule": ..., "message": ...}"#)?;
+        let source = source_of(entry).ok_or(r#"a rule is an expression or {"rule": ..., "message": ...}"#)?;
         if source.len() > MAX_RULE_BYTES {
             return Err(format!("a rule is longer than the limit of {MAX_RULE_BYTES} bytes"));
         }
@@ -46,6 +54,7 @@ pub fn compile(rules: &Value, properties: Option<&Value>) -> Result<Vec<Rule>, S
             .clone();
         let mut fields = BTreeSet::new();
         prepare(&mut expression, &mut fields);
+        let reads_self = fields.contains("self");
         fields.retain(|name| {
             !["self", "bool", "bytes", "double", "int", "list", "map", "null_type", "optional", "string", "uint"]
                 .contains(&&**name)
@@ -58,26 +67,29 @@ pub fn compile(rules: &Value, properties: Option<&Value>) -> Result<Vec<Rule>, S
         }
         let message =
             entry["message"].as_str().map_or_else(|| format!("the rule `{source}` does not hold"), str::to_owned);
-        Ok(Rule { expression, message, fields })
+        let rule = Rule { expression, message, fields, reads_self, steps_per_pass: STEPS_PER_BYTE * source.len() };
+        // A rule that spends the whole budget whatever the value is thus refused before any document is read.
+        let _ = rule.check(&Value::Object(Map::new()));
+        Ok(rule)
     };
     rules.as_array().ok_or("rules must be a list")?.iter().map(rule).collect()
 }
 
-/// Makes an expression's arithmetic exact, and collects the names that it does not bind itself.
+/// Makes an expression's arithmetic exact, counts each value that it copies or walks, and collects the names that it does not bind itself.
 fn prepare(expression: &mut IdedExpr, free_names: &mut BTreeSet<String>) {
     match &mut expression.expr {
         Expr::Ident(name) => drop(free_names.insert(name.clone())),
         Expr::Select(select) => prepare(&mut select.operand, free_names),
-        Expr::List(list) => list.elements.iter_mut().for_each(|element| prepare(element, free_names)),
+        Expr::List(list) => list.elements.iter_mut().for_each(|element| prepare_metered(element, free_names)),
         Expr::Map(map) => {
             for entry in &mut map.entries {
                 if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    [&mut entry.key, &mut entry.value].into_iter().for_each(|part| prepare(part, free_names));
+                    [&mut entry.key, &mut entry.value].into_iter().for_each(|part| prepare_metered(part, free_names));
                 }
             }
         }
         Expr::Comprehension(each) => {
-            prepare(&mut each.iter_range, free_names);
+            prepare_metered(&mut each.iter_range, free_names);
             let mut inner = BTreeSet::new();
             [&mut each.loop_cond, &mut each.loop_step, &mut each.result]
                 .into_iter()
@@ -89,39 +101,87 @@ fn prepare(expression: &mut IdedExpr, free_names: &mut BTreeSet<String>) {
         }
         Expr::Call(call) => {
             call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(|part| prepare(part, free_names));
-            let arithmetic = ["_+_", "_-_", "_*_", "_/_", "_%_", "-_"].contains(&&*call.func_name);
-            let comparison = ["_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in"].contains(&&*call.func_name);
-            // A macro's own accumulator is no number of the user's.
-            let accumulates = matches!(call.args.first(), Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with(['@']) || name == "__result__");
-            if (arithmetic || comparison) && !accumulates {
-                call.args.iter_mut().for_each(|operand| wrap(operand, decimal::TO_EXACT));
-                if arithmetic {
-                    wrap(expression, decimal::TO_PLAIN);
-                }
-            }
+            wrap_operands(expression);
         }
         _ => {}
     }
 }
 
+fn prepare_metered(expression: &mut IdedExpr, free_names: &mut BTreeSet<String>) {
+    prepare(expression, free_names);
+    meter(expression);
+}
+
+fn wrap_operands(expression: &mut IdedExpr) {
+    use operators::*;
+    let Expr::Call(call) = &mut expression.expr else { return };
+    // A macro's own accumulator is no value of the user's, and the interpreter appends to it in place only if it is bare.
+    if matches!(call.args.first(), Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@') || name == "__result__")
+    {
+        return;
+    }
+    match &*call.func_name {
+        ADD | SUBSTRACT | MULTIPLY | DIVIDE | MODULO | NEGATE => {
+            call.args.iter_mut().for_each(make_exact);
+            wrap(expression, decimal::TO_PLAIN);
+        }
+        EQUALS | NOT_EQUALS | LESS | LESS_EQUALS | GREATER | GREATER_EQUALS | IN => {
+            call.args.iter_mut().for_each(make_exact)
+        }
+        // These take no longer on a large value.
+        CONDITIONAL | LOGICAL_AND | LOGICAL_OR | LOGICAL_NOT | NOT_STRICTLY_FALSE => {}
+        INDEX => call.args.iter_mut().skip(1).for_each(meter),
+        // Their target, `optional`, is a namespace.
+        "of" | "ofNonZeroValue" | "none" => call.args.iter_mut().for_each(meter),
+        name => {
+            if name == "matches" {
+                call.args.splice(..0, call.target.take().map(|text| *text));
+                call.func_name = rule_budget::MATCHES.into();
+            }
+            call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(meter);
+        }
+    }
+}
+
+fn make_exact(operand: &mut IdedExpr) {
+    wrap(operand, decimal::TO_EXACT);
+    meter(operand);
+}
+
+fn meter(expression: &mut IdedExpr) {
+    wrap(expression, rule_budget::METER);
+}
+
 fn wrap(expression: &mut IdedExpr, function: &str) {
-    expression.expr = Expr::Call(CallExpr { func_name: function.into(), target: None, args: vec![expression.clone()] });
+    let inner = IdedExpr { id: expression.id, expr: std::mem::take(&mut expression.expr) };
+    expression.expr = Expr::Call(CallExpr { func_name: function.into(), target: None, args: vec![inner] });
 }
 
 impl Rule {
     /// A rule that cannot be evaluated is broken, never skipped.
     pub fn check(&self, value: &Value) -> Result<(), String> {
+        let count_pass = || {
+            budget::spend(self.steps_per_pass);
+            false
+        };
         let mut context = Context::with_env(Arc::clone(&ENVIRONMENT));
-        context.add_variable_as_val("self", decimal::to_cel(value));
-        for name in &self.fields {
-            context.add_variable_as_val(name, decimal::to_cel(&value[name]));
+        // The interpreter asks at each turn of a loop.
+        context.set_interrupt(&count_pass);
+        count_pass();
+        let whole = self.reads_self.then_some(("self", value));
+        for (name, value) in whole.into_iter().chain(self.fields.iter().map(|name| (&**name, &value[name]))) {
+            let value = decimal::to_cel(value);
+            rule_budget::spend_on(value.as_ref());
+            context.add_variable_as_val(name, value);
         }
-        match context.resolve(&self.expression) {
-            Ok(cel::Value::Bool(true)) => Ok(()),
-            Ok(cel::Value::Bool(false)) => Err(self.message.clone()),
-            Ok(_) => Err(format!("{} (the rule gave neither true nor false)", self.message)),
-            Err(error) => Err(format!("{} (the rule could not be evaluated: {error})", self.message)),
-        }
+        let message = match context.resolve(&self.expression) {
+            Ok(cel::Value::Bool(true)) => return Ok(()),
+            Ok(cel::Value::Bool(false)) => self.message.clone(),
+            Ok(_) => format!("{} (the rule gave neither true nor false)", self.message),
+            Err(error) => format!("{} (the rule could not be evaluated: {error})", self.message),
+        };
+        budget::spend(message.len());
+        Err(message)
     }
 }
 
@@ -157,6 +217,7 @@ impl<'i> Keyword<'i, Text> for Rules {
     }
 
     fn iter_errors(&self, instance: Node<'i>) -> Box<dyn Iterator<Item = ValidationError<'i>> + 'i> {
+        budget::spend(instance.value_bytes());
         let value = instance.value();
         // As with other keywords, a nullable value that is null has nothing to check.
         let broken: Vec<_> =

@@ -3,6 +3,8 @@
 //! References and `allOf` are merged away, and unions are flat. A shape admits every valid value
 //! and maybe more; the validator has the last word.
 
+use super::patterns::KeyPattern;
+use jsonschema::JsonType;
 use serde_json::{Map, Value};
 
 pub type ShapeId = usize;
@@ -76,7 +78,7 @@ pub struct RecordShape {
     /// For a map, the values under keys that the model chooses.
     pub entries: Option<ShapeId>,
     /// If not empty, the schema declares only those keys of the map that match one of these.
-    pub key_patterns: Vec<String>,
+    pub key_patterns: Vec<KeyPattern>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +86,11 @@ pub struct Field {
     pub name: String,
     pub shape: ShapeId,
     pub required: bool,
+}
+
+/// JSON Schema's name for the type of a [`Variant::Number`].
+pub fn number_type(integer: bool) -> &'static str {
+    if integer { JsonType::Integer } else { JsonType::Number }.as_str()
 }
 
 impl std::ops::Index<ShapeId> for Shapes {

@@ -1,13 +1,17 @@
 //! Between a value and the reply that stands for it. A masked reply has every declared field, in
 //! the schema's order, and declines those that the value leaves out.
 
+use super::patterns::KeyPattern;
 use super::shape::{RecordShape, ShapeId, Shapes, Variant};
 use crate::json::{Path, decimal, inline};
 use jsonschema::json::cmp::equal;
-use serde_json::{Value, json};
+use serde_json::Value;
+use std::collections::HashMap;
 
 /// How far a value is from a variant: what is wrong, and then the keys that it does not declare.
 type Distance = (usize, usize);
+/// The distances found so far, by shape and by the address of the part. Without them, nested unions multiply.
+type Known = HashMap<(ShapeId, *const Value), Distance>;
 
 impl Shapes {
     /// The reply that gives a value, less its undeclared keys. If the value does not fit the
@@ -93,22 +97,6 @@ impl Shapes {
         }
     }
 
-    /// Whether trying every branch of every union, at every depth of a value, takes at most `steps`.
-    pub(super) fn can_try_all(&self, shape: ShapeId, value: &Value, steps: &mut usize) -> bool {
-        let has_steps = steps.checked_sub(1).map(|left| *steps = left).is_some();
-        let mut part = |shape: Option<ShapeId>, part| shape.is_none_or(|shape| self.can_try_all(shape, part, steps));
-        has_steps
-            && self[shape].variants.iter().all(|variant| match (variant, value) {
-                (Variant::List(list), Value::Array(items)) => {
-                    items.iter().enumerate().all(|(index, item)| part(list.item(index), item))
-                }
-                (Variant::Record(record), Value::Object(members)) => {
-                    members.iter().all(|(key, member)| part(record.member(key), member))
-                }
-                _ => true,
-            })
-    }
-
     fn declines(&self, record: &RecordShape, key: &str, member: &Value) -> bool {
         member.is_null() && record.field(key).is_some_and(|field| self.decline_word(field) == Some("null"))
     }
@@ -118,15 +106,23 @@ impl Shapes {
         let candidates: Vec<_> = self[shape].variants.iter().filter(|variant| same_kind(variant, value)).collect();
         match candidates[..] {
             [only] => Some(only),
-            _ => candidates.into_iter().min_by_key(|variant| self.distance(variant, value, in_reply, LOOKAHEAD)),
+            _ => {
+                let known = &mut Known::new();
+                candidates.into_iter().min_by_key(|variant| self.distance(variant, value, in_reply, LOOKAHEAD, known))
+            }
         }
     }
 
-    fn distance(&self, variant: &Variant, value: &Value, in_reply: bool, depth: usize) -> Distance {
-        let part = |shape: Option<ShapeId>, value: &Value| {
-            let variants =
-                shape.iter().flat_map(|&shape| &self[shape].variants).filter(|variant| same_kind(variant, value));
-            variants.map(|variant| self.distance(variant, value, in_reply, depth - 1)).min().unwrap_or((1, 0))
+    fn distance(&self, variant: &Variant, value: &Value, in_reply: bool, depth: usize, known: &mut Known) -> Distance {
+        let mut part = |shape: Option<ShapeId>, value: &Value| {
+            let Some(shape) = shape else { return (1, 0) };
+            let key = (shape, std::ptr::from_ref(value));
+            if let Some(&distance) = known.get(&key) {
+                return distance;
+            }
+            let variants = self[shape].variants.iter().filter(|variant| same_kind(variant, value));
+            let least = variants.map(|variant| self.distance(variant, value, in_reply, depth - 1, known)).min();
+            *known.entry(key).or_insert(least.unwrap_or((1, 0)))
         };
         let add = |a: Distance, b: Distance| (a.0 + b.0, a.1 + b.1);
         match (variant, value) {
@@ -153,14 +149,12 @@ impl Shapes {
     }
 }
 
-/// How deep to look when telling a union's variants apart. Unbounded, nested unions take exponential time.
+/// How deep to look when telling a union's variants apart.
 const LOOKAHEAD: usize = 5;
 
 /// The shape under a key, if the schema declares that key.
 fn declared(record: &RecordShape, key: &str) -> Option<ShapeId> {
-    let matches = |pattern: &String| {
-        jsonschema::validator_for(&json!({"pattern": pattern})).is_ok_and(|schema| schema.is_valid(&key.into()))
-    };
+    let matches = |pattern: &KeyPattern| pattern.matches(key);
     record.member(key).filter(|_| {
         record.field(key).is_some() || record.key_patterns.is_empty() || record.key_patterns.iter().any(matches)
     })

@@ -1,10 +1,13 @@
 //! The validator's errors, in words that tell a person or a model what to change.
 
-use crate::json::{Path, excerpt, type_of};
+use crate::json::{Path, budget, excerpt, type_of};
 use crate::schema::fault::{Fault, Kind, Rejection};
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Cause};
 use serde_json::Value;
+
+/// A message may quote much of the schema, such as a long enum, and is copied on its way out.
+const MESSAGE_STEPS_PER_BYTE: usize = 4;
 
 #[derive(Default)]
 struct Faults {
@@ -30,14 +33,19 @@ impl Faults {
         match error.kind() {
             Cause::Custom { message, .. } => self.rules.push(Fault::new(path, message)),
             Cause::Required { property } => {
-                self.schema
-                    .push(Fault::new(path.key(property.as_str().unwrap_or_default()), "required field is missing"));
+                let name = property.as_str().unwrap_or_default();
+                budget::spend(name.len());
+                self.schema.push(Fault::new(path.key(name), "required field is missing"));
             }
             Cause::AdditionalProperties { unexpected } | Cause::UnevaluatedProperties { unexpected } => {
                 self.schema.extend(unexpected.iter().map(|key| Fault::new(path.key(key), "field is not allowed")));
             }
             Cause::AnyOf { context } | Cause::OneOfNotValid { context } => self.add_union(error, context, path),
-            _ => self.schema.push(Fault::new(path, describe(error))),
+            _ => {
+                let message = describe(error);
+                budget::spend(MESSAGE_STEPS_PER_BYTE * message.len());
+                self.schema.push(Fault::new(path, message));
+            }
         }
     }
 

@@ -61,22 +61,20 @@ impl Format {
     }
 
     fn schema(&self) -> Result<Schema, TaskError> {
-        let compile = |text: &str| Schema::new(serde_json::from_str(text).unwrap_or_default());
+        let parse = |text: &str| serde_json::from_str(text).unwrap_or_default();
         let content = self.content.as_ref().map(|content| match content {
-            Content::Json(schema) => compile(schema),
-            Content::Prose => Schema::new(json!({
+            Content::Json(schema) => parse(schema),
+            Content::Prose => json!({
                 "description": "Answer a greeting, a general question, or anything else.",
                 "type": "object", "properties": {"answer": {"type": "string", "x-source": "inferred"}}, "required": ["answer"],
-            })),
+            }),
         });
         Ok(match content {
-            Some(content) if self.tools.is_empty() => content?,
+            Some(content) if self.tools.is_empty() => Schema::new(content)?,
             content => {
-                let tools = self.tools.iter().map(|(name, schema)| (&**name, compile(schema)));
-                let choices = tools.chain(content.map(|content| (NO_TOOL, content)));
-                Schema::tools(
-                    choices.map(|(name, schema)| Ok((name.to_owned(), schema?))).collect::<Result<_, TaskError>>()?,
-                )?
+                let schemas = Schema::many(self.tools.iter().map(|(_, schema)| parse(schema)).chain(content))?;
+                let names = self.tools.iter().map(|(name, _)| name.clone()).chain([NO_TOOL.to_owned()]);
+                Schema::tools(names.zip(schemas).collect())?
             }
         })
     }

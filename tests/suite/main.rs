@@ -11,6 +11,7 @@ mod grammar;
 mod jobs;
 mod learn;
 mod library;
+mod limits;
 mod long_documents;
 mod mock_hub;
 mod pdf;

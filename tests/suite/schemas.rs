@@ -48,7 +48,9 @@ fn a_fault_deep_in_a_recursive_union_is_refused_without_trying_every_branch() {
     let nested = |depth, leaf: &str| format!("{}{leaf}{}", r#"{"op": "d", "arg": "#.repeat(depth), "}".repeat(depth));
     assert!(schema.read_reply(&nested(9, "1")).is_ok());
     assert!(errors(&schema, &nested(4, "true")).starts_with("arg.arg.arg.arg: "));
-    assert!(schema.read_reply(&nested(9, "true")).unwrap_err().to_string().contains("nests too deeply"));
+    for reply in [nested(12, "true"), format!("Sure: {}", nested(12, "true"))] {
+        assert!(schema.read_reply(&reply).unwrap_err().to_string().contains("saying where is past the limit"));
+    }
 }
 
 #[test]
@@ -243,10 +245,7 @@ fn rules_apply_at_any_depth_once_the_schema_holds() {
 fn a_rule_has_a_cost_limit() {
     let schema = Schema::new(json!({"x-rules": ["self.all(a, self.all(b, self.all(c, a + b + c >= 0)))"]})).unwrap();
     assert!(schema.validate(&(0..10).collect()).is_ok());
-    assert!(schema.validate(&(0..1000).collect()).unwrap_err().to_string().contains("iteration budget"));
-    let doubling =
-        Schema::new(json!({"x-rules": [format!("size([self]{}) > 0", ".map(a, a + a)".repeat(30))]})).unwrap();
-    assert!(doubling.validate(&json!("text")).unwrap_err().to_string().contains("too long"));
+    assert!(schema.validate(&(0..1000).collect()).unwrap_err().to_string().contains("past the limit"));
 }
 
 #[test]

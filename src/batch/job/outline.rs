@@ -46,6 +46,8 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Of a value that has any one of these shapes.
     fn outline(&mut self, ids: Vec<ShapeId>) -> Outline {
+        // Unions within unions would list the same shapes exponentially often.
+        let ids = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(ids));
         self.nodes += 1;
         if self.nodes > MAX_NODES || self.above.len() > 16 || self.above.contains(&ids) {
             return Outline::Json;

@@ -4,7 +4,9 @@
 //! has chosen, the punctuation and the next key are forced, and so cost no step of their own.
 
 use crate::json::inline;
-use crate::schema::shape::{ListShape, MAX_MASKED_ITEMS, RecordShape, Shape, ShapeId, Shapes, TextShape, Variant};
+use crate::schema::shape::{
+    ListShape, MAX_MASKED_ITEMS, RecordShape, Shape, ShapeId, Shapes, TextShape, Variant, number_type,
+};
 use indexmap::IndexSet;
 use serde_json::Value;
 
@@ -101,7 +103,7 @@ impl Lark<'_> {
                 Variant::Constant(value) => scalars.push(constant(value)),
                 Variant::Number { integer, bounds } if shape.is_inferred() && self.bounds && !bounds.is_empty() => {
                     let mut schema = Value::Object(bounds.clone());
-                    schema["type"] = if *integer { "integer" } else { "number" }.into();
+                    schema["type"] = number_type(*integer).into();
                     schema["x-guidance"] = serde_json::json!({"whitespace_flexible": false});
                     choices.extend([self.rule(&format!("%json {schema}"))]);
                 }

@@ -25,6 +25,8 @@ impl Grammars {
         limits.verbose_errors = false;
         limits.max_items_in_row = 20_000;
         limits.initial_lexer_fuel = 20_000_000;
+        // llguidance numbers symbols in 16 bits, and panics on more.
+        limits.max_grammar_size = 65_000;
         Ok(Self { factory, compiled: Lru::default() })
     }
 

@@ -1,6 +1,6 @@
 //! Follows a masked reply byte by byte, and knows which part of the schema is being written.
 
-use crate::json::Path;
+use crate::json::{Escape, Path};
 use crate::schema::shape::{ShapeId, Shapes, Variant};
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ pub struct Cursor {
     pub open: Vec<Container>,
     /// Where the string, number or word that is being written began.
     pub scalar_start: Option<usize>,
-    escaping: bool,
+    pub escape: Escape,
 }
 
 #[derive(Clone)]
@@ -41,8 +41,8 @@ impl Cursor {
         let (at, byte) = (reply.len() - 1, reply[reply.len() - 1]);
         if let Some(start) = self.scalar_start {
             if reply[start] == b'"' {
-                let closes = byte == b'"' && !self.escaping;
-                self.escaping = byte == b'\\' && !self.escaping;
+                let closes = self.escape.is_closed_by(byte);
+                self.escape = self.escape.after(byte);
                 if closes {
                     self.end_scalar(reply, start..at + 1, on);
                 }

@@ -45,14 +45,6 @@ struct OpenString {
     start: usize,
     characters: u64,
     max_length: Option<u64>,
-    escape: Escape,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Escape {
-    None,
-    Begun,
-    DigitsLeft(u8),
 }
 
 impl EarlyStop {
@@ -86,8 +78,7 @@ impl EarlyStop {
                     _ => None,
                 };
                 let max_length = self.loosest(&self.cursor.next_shapes(&self.fields.shapes), limit);
-                self.string =
-                    Some(OpenString { start: self.reply.len() + 1, characters: 0, max_length, escape: Escape::None });
+                self.string = Some(OpenString { start: self.reply.len() + 1, characters: 0, max_length });
                 None
             }
             b'{' | b'[' if depth >= json::MAX_DEPTH => {
@@ -110,20 +101,11 @@ impl EarlyStop {
     fn read_in_string(&mut self, byte: u8) -> Option<Halt> {
         let string = self.string.as_mut()?;
         let written = &self.reply[string.start..];
-        if string.escape == Escape::None && byte == b'"' {
+        if self.cursor.escape.is_closed_by(byte) {
             self.string = None;
             return None;
         }
-        let starts_character = string.escape == Escape::None && byte & 0xc0 != 0x80;
-        string.escape = match (string.escape, byte) {
-            (Escape::None, b'\\') => Escape::Begun,
-            (Escape::Begun, b'u') => Escape::DigitsLeft(4),
-            (Escape::DigitsLeft(left @ 2..), _) => Escape::DigitsLeft(left - 1),
-            _ => Escape::None,
-        };
-        // The first half of a surrogate pair is no character yet.
-        let in_pair = matches!(written, [.., b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _]);
-        if !starts_character || in_pair {
+        if !self.cursor.escape.starts_character(written, byte) {
             return None;
         }
         // Stop one character late, so that the string so far is whole and is itself too long.

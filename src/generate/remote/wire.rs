@@ -2,7 +2,7 @@
 
 use crate::generate::{Message, Request, Role};
 use crate::json::OMITTED;
-use crate::schema::shape::{Shape, ShapeId, Shapes, Variant};
+use crate::schema::shape::{Shape, ShapeId, Shapes, Variant, number_type};
 use indexmap::IndexSet;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
@@ -71,7 +71,7 @@ impl Writer<'_> {
             Variant::Constant(constant) => json!({"const": constant}),
             Variant::Number { integer, bounds } => {
                 let mut schema = Value::Object(if shape.is_inferred() { bounds.clone() } else { Map::new() });
-                schema["type"] = if *integer { "integer" } else { "number" }.into();
+                schema["type"] = number_type(*integer).into();
                 schema
             }
             Variant::Text(text) if text.is_calendar() => json!({"type": "string", "format": text.format}),
