@@ -22,12 +22,19 @@ impl TextFile {
         Ok(Self { path: path.into(), text: text.with_context(|| format!("cannot read {}", path.display()))? })
     }
 
-    /// Its JSONL rows, each with its place as `FILE:LINE`.
+    /// Its records, from JSONL or one JSON array, each with its place as `FILE:LINE`.
     pub fn rows(&self) -> impl Iterator<Item = Result<(String, serde_json::Value), BatchError>> {
-        crate::json::rows(&self.text).map(|(number, row)| {
-            let place = format!("{}:{number}", self.path.display());
-            row.map_err(|cause| BatchError::Other(format!("{place}: {cause}"))).map(|row| (place, row))
-        })
+        crate::json::rows(&self.text).map(|row| self.placed(row))
+    }
+
+    /// As [`Self::rows`], for JSONL whose values may be arrays.
+    pub fn lines(&self) -> impl Iterator<Item = Result<(String, serde_json::Value), BatchError>> {
+        crate::json::lines(&self.text).map(|row| self.placed(row))
+    }
+
+    fn placed<T>(&self, (number, row): (usize, Result<T, String>)) -> Result<(String, T), BatchError> {
+        let place = format!("{}:{number}", self.path.display());
+        row.map_err(|cause| BatchError::Other(format!("{place}: {cause}"))).map(|row| (place, row))
     }
 }
 

@@ -101,7 +101,7 @@ impl SchemaCommand {
 #[cfg(feature = "model")]
 fn print_acceptance(acceptor: &formwork::Acceptor, path: &std::path::Path, out: &mut impl Write) -> Result<Status> {
     let mut unreadable = 0;
-    for instance in TextFile::read(path)?.rows() {
+    for instance in TextFile::read(path)?.lines() {
         if let Err(cause) = &instance {
             terminal::say(format!("formwork: {cause}"))?;
             unreadable += 1;

@@ -12,7 +12,7 @@ pub struct Example {
 }
 
 impl Example {
-    /// Reads JSONL of `{"text", "gold"}`.
+    /// Reads `{"text", "gold"}` records from JSONL or one JSON array. A text that has none is refused.
     pub fn read_lines(lines: &str) -> Result<Vec<Self>, TaskError> {
         let example = |(number, row): (usize, Result<Value, String>)| {
             let bad = |cause| TaskError::Line { number, cause };
@@ -22,6 +22,7 @@ impl Example {
                 _ => Err(bad(r#"expected {"text": "...", "gold": ...}"#.into())),
             }
         };
-        json::rows(lines).map(example).collect()
+        let examples: Vec<_> = json::rows(lines).map(example).collect::<Result<_, _>>()?;
+        if examples.is_empty() { Err(TaskError::NoExamples) } else { Ok(examples) }
     }
 }

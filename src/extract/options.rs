@@ -59,6 +59,8 @@ pub enum TaskError {
     Example { number: usize, cause: String },
     #[error("line {number}: {cause}")]
     Line { number: usize, cause: String },
+    #[error("it holds no examples")]
+    NoExamples,
     #[error("{0}")]
     Options(&'static str),
 }

@@ -4,6 +4,7 @@ pub mod budget;
 mod escape;
 mod parse;
 mod path;
+mod rows;
 mod tree;
 mod typed;
 mod write;
@@ -11,6 +12,7 @@ mod write;
 pub use escape::{Escape, blank_escapes};
 pub use parse::{Dialect, MAX_DEPTH, ParseError, Problem, parse_prefix};
 pub use path::Path;
+pub use rows::{lines, rows};
 pub use tree::{Node, Parsed, Text};
 pub use typed::deserialise;
 pub use write::{excerpt, inline, name_of, plain};
@@ -59,12 +61,4 @@ pub fn size(value: &serde_json::Value) -> usize {
 
 pub fn type_of(value: &serde_json::Value) -> jsonschema::JsonType {
     jsonschema::json::Node::<jsonschema::json::SerdeJson>::json_type(&value)
-}
-
-/// The rows of a JSONL text, each with the number of its line.
-pub fn rows(text: &str) -> impl Iterator<Item = (usize, Result<serde_json::Value, String>)> {
-    let row = |line| {
-        parse_value(line).map_err(|cause| format!("it must be JSONL, with a whole JSON value on each line: {cause}"))
-    };
-    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).map(move |(number, line)| (number, row(line)))
 }
