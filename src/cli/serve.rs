@@ -46,8 +46,9 @@ impl Serve {
         if let Some(stronger) = stronger {
             extractor = stronger.back_up(extractor)?;
         }
+        server.stop_at_signals()?;
         writeln!(std::io::stderr(), "Serving {name} at http://{}/v1, on {processor}", server.address())?;
         server.run(extractor);
-        anyhow::bail!("the server has stopped")
+        Ok(Status::AllSucceeded)
     }
 }

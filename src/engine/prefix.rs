@@ -1,83 +1,149 @@
-//! The start of the prompt that all documents of a task share, computed once.
+//! The start of the prompt that all documents of a task share. It is computed once, a chunk in each pass.
 
 use super::sequence::{Past, common_length};
-use crate::engine::tokenizer::{Passages, Prompter};
-use crate::generate::{Asker, Message, Request, Role};
+use super::tokenizer::{Passages, Prompter};
+use crate::generate::{Asker, Finish, Message, Request, Role};
 use crate::lru::Lru;
 use crate::model::lm::{Cache, Feed, LanguageModel};
 use anyhow::Result;
-use std::cell::OnceCell;
 use std::sync::Arc;
+use std::time::Instant;
 
-/// The prefixes that were used last, the latest first. Others live as long as their sequences.
+pub struct Prefix {
+    messages: Arc<[Message]>,
+    pub tokens: Vec<u32>,
+    pub passages: Passages,
+    /// A client's, and so never written to disk.
+    is_private: bool,
+}
+
+/// A prefix that queued requests wait for.
+pub struct Prefill<State> {
+    prefix: Arc<Prefix>,
+    cache: Cache<State>,
+    pub started: Instant,
+    /// How many tokens this pass computes.
+    planned: usize,
+    failure: Option<Finish>,
+}
+
 pub struct Prefixes<State> {
-    kept: Lru<Prefix<State>>,
+    pub prefills: Vec<Prefill<State>>,
+    /// Those used last, each with as much of it as was computed. Others live as long as their sequences.
+    kept: Lru<(Arc<Prefix>, Cache<State>)>,
     /// The positions that all but the latest may hold together.
     spare_tokens: usize,
 }
 
-impl<State: Clone + Default> Prefixes<State> {
-    pub fn new(spare_tokens: usize) -> Self {
-        Self { kept: Lru::default(), spare_tokens }
-    }
-
-    pub fn latest(&self) -> Option<&Prefix<State>> {
-        self.kept.iter().next()
-    }
-
-    /// Makes a request's prefix the latest.
-    pub fn turn_to(&mut self, request: &Request, prompter: &Prompter) -> Result<&Prefix<State>> {
-        if self.kept.get(|prefix| prefix.messages == request.opening).is_none() {
-            self.kept.insert(Prefix::new(Arc::clone(&request.opening), request.asker != Asker::User, prompter)?);
-        }
-        let mut room = self.spare_tokens + self.latest().map_or(0, |latest| latest.tokens.len());
-        self.kept.retain(|prefix| room.checked_sub(prefix.tokens.len()).map(|left| room = left).is_some());
-        Ok(self.latest().expect("the latest always has room"))
-    }
-
-    /// The latest prefix, computed if need be.
-    pub fn past(&self, model: &impl LanguageModel<State = State>) -> Result<Past<State>> {
-        let Prefix { tokens, cache, .. } = self.latest().expect("a request has turned to it");
-        if cache.get().is_none() {
-            let _ = cache.set(model.recall(tokens).map_or_else(|| self.compute(model), Ok)?);
-        }
-        Ok(Past { tokens: tokens.clone(), cache: cache.get().cloned().unwrap_or_default(), own_positions: 0 })
-    }
-
-    fn compute(&self, model: &impl LanguageModel<State = State>) -> Result<Cache<State>> {
-        let Prefix { tokens, is_private, .. } = self.latest().expect("a request has turned to it");
-        // A chat's next turn begins as its last did. What goes to disk starts afresh, so it holds nothing of a client's.
-        let in_common = |other: &Prefix<State>| {
-            Some(Cache { length: common_length(tokens, &other.tokens), ..other.cache.get()?.clone() })
-        };
-        let head_starts = self.kept.iter().filter(|_| *is_private).filter_map(in_common);
-        let mut cache = head_starts.max_by_key(|cache| cache.length).unwrap_or_default();
-        for tokens in tokens[cache.length..].chunks(model.rows_per_pass()) {
-            model.forward(&mut [Feed { cache: &mut cache, tokens, outputs: &[] }])?;
-        }
-        if !is_private {
-            model.keep(tokens, &cache);
-        }
-        Ok(cache)
-    }
-}
-
-pub struct Prefix<State> {
-    messages: Arc<[Message]>,
-    pub tokens: Vec<u32>,
-    pub passages: Passages,
-    /// Filled by the first document that fits the context.
-    cache: OnceCell<Cache<State>>,
-    is_private: bool,
-}
-
-impl<State> Prefix<State> {
+impl Prefix {
     fn new(messages: Arc<[Message]>, is_private: bool, prompter: &Prompter) -> Result<Self> {
         // Only the template knows where the prefix ends: it is what two unlike documents have in common.
         let [one, other] = ["a", "1"].map(|text| Message::new(Role::User, text));
         let passages = prompter.passages(messages.iter().chain([&one]))?;
         let mut tokens = prompter.encode_with(messages.iter().chain([&one]), &passages)?;
         tokens.truncate(common_length(&tokens, &prompter.encode_with(messages.iter().chain([&other]), &passages)?));
-        Ok(Self { messages, tokens, passages, cache: OnceCell::new(), is_private })
+        Ok(Self { messages, tokens, passages, is_private })
+    }
+}
+
+impl<State: Clone + Default> Prefixes<State> {
+    pub fn new(spare_tokens: usize) -> Self {
+        Self { prefills: Vec::new(), kept: Lru::default(), spare_tokens }
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&Arc<Prefix>, &Cache<State>)> {
+        let prefills = self.prefills.iter().map(|prefill| (&prefill.prefix, &prefill.cache));
+        prefills.chain(self.kept.iter().map(|(prefix, cache)| (prefix, cache)))
+    }
+
+    /// A request's prefix, tokenised if it is new.
+    pub fn of(&mut self, request: &Request, prompter: &Prompter) -> Result<Arc<Prefix>> {
+        if let Some((known, _)) = self.all().find(|(known, _)| known.messages == request.opening) {
+            return Ok(Arc::clone(known));
+        }
+        let prefix = Arc::new(Prefix::new(Arc::clone(&request.opening), request.asker != Asker::User, prompter)?);
+        self.keep(Arc::clone(&prefix), Cache::default());
+        Ok(prefix)
+    }
+
+    /// The computed prefix, or `None` while its prefill goes on. The first call starts that.
+    pub fn past(
+        &mut self,
+        prefix: &Arc<Prefix>,
+        model: &impl LanguageModel<State = State>,
+    ) -> Result<Option<Past<State>>, Finish> {
+        let index =
+            self.prefills.iter().position(|prefill| Arc::ptr_eq(&prefill.prefix, prefix)).unwrap_or_else(|| {
+                let (prefix, cache) = (Arc::clone(prefix), self.head_start(prefix, model));
+                self.prefills.push(Prefill { prefix, cache, started: Instant::now(), planned: 0, failure: None });
+                self.prefills.len() - 1
+            });
+        let prefill = &self.prefills[index];
+        if let Some(failure) = &prefill.failure {
+            return Err(failure.clone());
+        }
+        let past = || Past { tokens: prefix.tokens.clone(), cache: prefill.cache.clone(), own_positions: 0 };
+        Ok((prefill.pending() == 0).then(past))
+    }
+
+    /// The most of a prefix that is computed already, in memory or on disk.
+    fn head_start(&self, prefix: &Arc<Prefix>, model: &impl LanguageModel<State = State>) -> Cache<State> {
+        // A chat's next turn begins as its last did. What goes to disk borrows nothing, lest it hold a client's words.
+        let usable = self.all().filter(|(other, _)| prefix.is_private || Arc::ptr_eq(other, prefix));
+        let in_common =
+            usable.map(|(other, cache)| (common_length(&prefix.tokens, &other.tokens).min(cache.length), cache));
+        let longest = in_common.max_by_key(|(length, _)| *length).filter(|(length, _)| *length > 0);
+        let cache = longest.map(|(length, cache)| Cache { length, state: cache.state.clone() }).unwrap_or_default();
+        if cache.length == prefix.tokens.len() { cache } else { model.recall(&prefix.tokens).unwrap_or(cache) }
+    }
+
+    /// Ends the prefills that no request waits for, and keeps what they computed.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Arc<Prefix>) -> bool) {
+        let ended: Vec<_> = self.prefills.extract_if(.., |prefill| !is_wanted(&prefill.prefix)).collect();
+        for prefill in ended.into_iter().filter(|prefill| prefill.failure.is_none()) {
+            self.keep(prefill.prefix, prefill.cache);
+        }
+    }
+
+    fn keep(&mut self, prefix: Arc<Prefix>, cache: Cache<State>) {
+        let mut room = self.spare_tokens;
+        self.kept.retain(|(earlier, _)| {
+            let stays = !Arc::ptr_eq(earlier, &prefix) && earlier.tokens.len() <= room;
+            if stays {
+                room -= earlier.tokens.len();
+            }
+            stays
+        });
+        self.kept.insert((prefix, cache));
+    }
+}
+
+impl<State> Prefill<State> {
+    /// How many tokens are still to be computed.
+    pub fn pending(&self) -> usize {
+        if self.failure.is_some() { 0 } else { self.prefix.tokens.len() - self.cache.length }
+    }
+
+    /// Plans to feed up to `rows` tokens, and returns how many.
+    pub fn plan(&mut self, rows: usize) -> usize {
+        self.planned = rows.min(self.pending());
+        self.planned
+    }
+
+    pub fn is_planned(&self) -> bool {
+        self.planned > 0
+    }
+
+    pub fn feed(&mut self) -> Feed<'_, State> {
+        let tokens = &self.prefix.tokens[self.cache.length..][..self.planned];
+        Feed { cache: &mut self.cache, tokens, outputs: &[] }
+    }
+
+    /// Takes note of how the pass went.
+    pub fn advance(&mut self, failure: Option<Finish>, model: &impl LanguageModel<State = State>) {
+        (self.planned, self.failure) = (0, failure);
+        if self.failure.is_none() && self.pending() == 0 && !self.prefix.is_private {
+            model.keep(&self.prefix.tokens, &self.cache);
+        }
     }
 }

@@ -23,14 +23,23 @@ pub fn common_length(a: &[u32], b: &[u32]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
+/// The part of the cache that a sequence runs in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lane {
+    Main,
+    /// For a client's short request that finds the main lane full, so that it need not wait for a long one to end.
+    Express,
+}
+
 pub struct Sequence<State> {
+    pub lane: Lane,
     request: Request,
     waited: Duration,
-    started: Instant,
+    pub started: Instant,
     /// The prompt and the reply so far. Those past the cache's length are pending.
     tokens: Vec<u32>,
     cache: Cache<State>,
-    shared_length: usize,
+    pub shared_length: usize,
     prompt_length: usize,
     max_length: usize,
     grammar: Option<GrammarState>,
@@ -87,6 +96,7 @@ impl<State> Sequence<State> {
         // At least one token stays pending, to give logits.
         cache.length = cache.length.min(common_length(&past.tokens, &prompt)).min(prompt.len() - 1);
         let mut sequence = Self {
+            lane: Lane::Main,
             waited,
             started: Instant::now(),
             cache,
@@ -123,6 +133,11 @@ impl<State> Sequence<State> {
 
     pub fn is_prefilling(&self) -> bool {
         self.cache.length < self.prompt_length
+    }
+
+    /// How many of its tokens are not yet computed.
+    pub fn pending(&self) -> usize {
+        self.tokens.len() - self.cache.length
     }
 
     /// The positions beyond the prefix, if the reply takes at least `reply_length`.
@@ -169,16 +184,16 @@ impl<State> Sequence<State> {
         self.narrowed.take().map(Ok).or_else(|| self.grammar.as_mut().map(GrammarState::mask)).transpose()
     }
 
-    pub fn feed(&mut self) -> Option<Feed<'_, State>> {
-        (!self.plan.tokens.is_empty()).then(|| Feed {
-            cache: &mut self.cache,
-            tokens: &self.plan.tokens,
-            outputs: &self.plan.outputs,
-        })
+    pub fn is_planned(&self) -> bool {
+        !self.plan.tokens.is_empty() && !self.is_finished()
+    }
+
+    pub fn feed(&mut self) -> Feed<'_, State> {
+        Feed { cache: &mut self.cache, tokens: &self.plan.tokens, outputs: &self.plan.outputs }
     }
 
     /// Takes this sequence's logits, and samples for as long as the draft turns out right.
-    pub fn advance(&mut self, logits: &mut impl Iterator<Item = Logits>, drafter: &mut Drafter, prompter: &Prompter) {
+    pub fn advance(&mut self, logits: Vec<Logits>, drafter: &mut Drafter, prompter: &Prompter) {
         let Plan { first_position, tokens: fed, outputs, masks } = std::mem::take(&mut self.plan);
         let mut on_course = true;
         for (((index, _), mask), logits) in outputs.iter().zip(masks).zip(logits) {

@@ -17,6 +17,7 @@ mod words;
 pub use addresses::addresses_in;
 pub use date_basis::has_basis;
 pub use dates::{DateOrder, OrderProblem, day_of};
+pub use figures::scan as figures_in;
 pub use indexed::IndexedText;
 pub use passages::{Edge, Passage};
 pub use times::time_of_day;

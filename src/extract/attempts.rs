@@ -106,7 +106,7 @@ impl Attempts {
             conversation: self.conversation,
             opening: Arc::clone(&spec.prefix),
             asker: task.asker,
-            constraint: options.masked.then(|| spec.constraint.clone()),
+            constraint: options.masked.then(|| spec.constraint_after(&self.earlier_values)),
             watch: options.masked.then(|| early_stop::watch(Arc::clone(&spec.fields), Arc::clone(document))),
             guide: (options.masked && options.grounded)
                 .then(|| Box::new(Steering::new(Arc::clone(&spec.fields), Arc::clone(document))) as _),
@@ -181,6 +181,7 @@ impl Attempts {
             schema: (!is_piece).then_some(&task.schema),
             date_order: *date_order,
             earlier_values: &self.earlier_values,
+            request: spec.request.as_ref(),
         };
         let mut answer = checker.check(value.clone()).inspect_err(|_| self.earlier_values.push(value))?;
         // Pieces are merged by their confidence, whether or not the user asks for it.

@@ -13,20 +13,21 @@ use crate::evidence::{DateOrder, IndexedText, Span};
 use crate::generate::Usage;
 use crate::warning::{Doubts, Warning, WarningKind};
 use indexmap::IndexSet;
-use std::cell::LazyCell;
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub struct DocumentRun {
-    pub task: Task,
+    pub(super) task: Task,
     /// For each text that has begun, in the document's order. One that has ended waits for those before it.
-    pub begun: VecDeque<Attempts>,
+    pub(super) begun: VecDeque<Attempts>,
     document: Arc<IndexedText>,
     unread: VecDeque<Span>,
     pieces: Vec<Piece>,
     /// Set once all pieces are read: the passages still to be asked for one field each.
     retrieved: Option<VecDeque<(Arc<ReplySpec>, Span)>>,
+    passages: OnceCell<retrieval::Index>,
     date_order: Option<DateOrder>,
     deadline: Option<Duration>,
     attempts: usize,
@@ -42,25 +43,40 @@ fn order(span: &Span) -> (usize, usize) {
 }
 
 impl DocumentRun {
-    pub fn new(text: String, task: &Task, now: Duration) -> Result<Self, String> {
+    /// Does every scan of the whole text, so that a server can have them done outside the batch.
+    pub fn new(text: String, task: &Task) -> Result<Self, String> {
         let options = &task.options;
         task.admit(&text)?;
         let document = IndexedText::new(text);
         let own_order = if options.grounded { document.dates().order(&document.text) } else { None };
-        Ok(Self {
+        let run = Self {
             task: task.clone(),
             begun: VecDeque::new(),
             unread: task.spans(&document.text).into(),
             pieces: Vec::new(),
             retrieved: None,
+            passages: OnceCell::new(),
             date_order: own_order.or(options.date_order),
             document: Arc::new(document),
-            deadline: options.deadline.map(|limit| now.saturating_add(limit)),
+            deadline: None,
             attempts: 0,
             usage: Usage::default(),
             rejected: Vec::new(),
             too_long: None,
-        })
+        };
+        if run.unread.len() > 1 {
+            run.passages();
+        }
+        Ok(run)
+    }
+
+    pub fn start_clock(&mut self, now: Duration) {
+        self.deadline = self.task.options.deadline.map(|limit| now.saturating_add(limit));
+    }
+
+    fn passages(&self) -> &retrieval::Index {
+        self.passages
+            .get_or_init(|| retrieval::Index::new(&self.document, &self.task.spec(Extent::Piece).fields.shapes))
     }
 
     fn excerpt(&self, span: &Span) -> Excerpt {
@@ -75,15 +91,22 @@ impl DocumentRun {
         self.unread.len() + self.retrieved.as_ref().map_or(0, VecDeque::len)
     }
 
-    /// Begins the next text, if there is one. Pieces that share a budget go one at a time, so that none overspends.
-    pub fn begin(&mut self, conversation: u64) -> bool {
-        if self.task.options.token_budget.is_some() && !self.begun.is_empty() {
-            return false;
-        }
+    /// The texts that have begun and not ended. Each takes a place in the batch.
+    pub(super) fn open(&self) -> impl Iterator<Item = &Attempts> {
+        self.begun.iter().filter(|attempts| attempts.ending.is_none())
+    }
+
+    /// Pieces that share a budget go one at a time, so that none overspends.
+    pub fn can_begin(&self) -> bool {
+        self.unread() > 0 && (self.task.options.token_budget.is_none() || self.begun.is_empty())
+    }
+
+    /// Begins the next text.
+    pub fn begin(&mut self, conversation: u64) {
         let is_whole = |span: &Span| span.len() == self.document.text.len();
         let with_spec = |span| (self.task.spec(if is_whole(&span) { Extent::Whole } else { Extent::Piece }), span);
         let next = self.unread.pop_front().map(with_spec).or_else(|| self.retrieved.as_mut()?.pop_front());
-        let Some((spec, span)) = next else { return false };
+        let Some((spec, span)) = next else { return };
         let document = match spec.extent {
             Extent::Whole => Arc::clone(&self.document),
             Extent::Piece => Arc::new(IndexedText::new(self.excerpt(&span).text(&self.document.text))),
@@ -93,7 +116,6 @@ impl DocumentRun {
             Assignment { document, spec, date_order: self.date_order, deadline: self.deadline, token_budget };
         let place = self.begun.partition_point(|other| order(&other.span) <= order(&span));
         self.begun.insert(place, Attempts::new(conversation, span, assignment));
-        true
     }
 
     /// Takes in the texts that have ended, in order, so that the outcome does not depend on the batch.
@@ -160,11 +182,11 @@ impl DocumentRun {
 
     /// The passages in which to ask again for each field that the pieces missed, in the document's order.
     fn retrieve(&self) -> VecDeque<(Arc<ReplySpec>, Span)> {
-        let (spec, index) = (self.task.spec(Extent::Piece), LazyCell::new(|| retrieval::Index::new(&self.document)));
+        let spec = self.task.spec(Extent::Piece);
         let (shapes, mut questions) = (&spec.fields.shapes, Vec::new());
         for field in retrieval::missed_fields(shapes, &self.pieces, &self.document) {
             let description = shapes[field.shape].description.as_deref().unwrap_or_default();
-            let passages = index.passages(&field.keys[field.keys.len() - 1], description);
+            let passages = self.passages().best_for(&field.keys[field.keys.len() - 1], description);
             if let Ok(narrow) = spec.for_one_field(&field, &self.task.schema, &self.task.options).map(Arc::new) {
                 questions.extend(passages.into_iter().map(|span| (Arc::clone(&narrow), span)));
             }

@@ -17,6 +17,8 @@ mod runner;
 mod task;
 mod typed;
 
+#[cfg(feature = "model")]
+pub(crate) use document_run::DocumentRun;
 pub use example::Example;
 pub use extractor::Extractor;
 pub use options::{Options, TaskError};

@@ -1,5 +1,6 @@
 //! What the model is asked to fill in: for a whole document, or for one piece of a long one.
 
+use super::check::request::RequestCheck;
 use super::example::Example;
 use super::guide::field_stats::Fields;
 use super::long::retrieval::MissedField;
@@ -16,11 +17,13 @@ pub struct ReplySpec {
     pub extent: Extent,
     pub fields: Arc<Fields>,
     /// The schema, with a grammar that also lets a reply say that the document lacks a required fact.
-    pub constraint: Schema,
+    constraint: Schema,
     /// The instructions and the examples.
     pub prefix: Arc<[Message]>,
     /// What follows the text, if only one field is asked for.
     pub question: Option<String>,
+    /// Set for a client's request that is no document.
+    pub request: Option<RequestCheck>,
 }
 
 impl ReplySpec {
@@ -35,6 +38,33 @@ impl ReplySpec {
             ask_only_for_what_is_there(&mut shapes);
         }
         Self::of_shapes(shapes, schema, examples, options, extent)
+    }
+
+    /// For the `last` message of a chat. `system` goes before our own instructions, and `turns` after them.
+    pub fn in_chat(
+        mut self,
+        schema: &Schema,
+        options: &Options,
+        (system, turns, last): (&str, &[Message], &str),
+    ) -> Result<Self, SchemaError> {
+        let mut instructions = self.prefix[0].content.clone();
+        if !options.grounded {
+            let messages: Vec<_> =
+                [system].into_iter().chain(turns.iter().map(|turn| &*turn.content)).chain([last]).collect();
+            let request = RequestCheck::new(&*schema.shapes()?, messages.join("\n\n"));
+            instructions = prompt::chat_instructions(&schema.replied_as(request.reply_shapes(&[])))?;
+            self.request = Some(request);
+        }
+        let system = Message::new(Role::System, format!("{system}\n\n{instructions}").trim_start());
+        Ok(Self { prefix: [system].into_iter().chain(turns.iter().cloned()).collect(), ..self })
+    }
+
+    /// The schema to mask an attempt with, after rejected ones that said these values.
+    pub fn constraint_after(&self, earlier_values: &[Value]) -> Schema {
+        match &self.request {
+            Some(request) => self.constraint.replied_as(request.reply_shapes(earlier_values)),
+            None => self.constraint.clone(),
+        }
     }
 
     /// Asks a passage for one field alone, which must be copied from it.
@@ -75,7 +105,7 @@ impl ReplySpec {
         prefix
             .extend(examples.iter().flat_map(|example| prompt::solved_turns(example, &fields.shapes, options.masked)));
         let constraint = schema.replied_as(allow_declining(&fields));
-        Ok(Self { extent, fields: Arc::new(fields), constraint, prefix: prefix.into(), question: None })
+        Ok(Self { extent, fields: Arc::new(fields), constraint, prefix: prefix.into(), question: None, request: None })
     }
 }
 

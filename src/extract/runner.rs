@@ -5,7 +5,7 @@ use super::attempts::{Attempts, Models};
 use super::document_run::DocumentRun;
 use super::outcome::{Failure, Outcome, Reason};
 use super::task::Task;
-use crate::generate::{Finish, Generator, Reply, Request};
+use crate::generate::{Finish, Generator, Reply, Request, catch_panic};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -78,13 +78,30 @@ impl Runner {
             && self.documents.len() + self.outcomes.len() < self.reorder_window()
     }
 
+    /// Whether a newcomer would get a place at the next step. Unlike [`Self::has_room`], this does not wait until a
+    /// long document has begun all its pieces.
+    pub fn has_place(&self) -> bool {
+        let claimed: usize = self.documents.values().map(|document| document.open().count().max(1)).sum();
+        claimed + self.asked.len() < self.capacity()
+    }
+
     /// Adds a document, or the reason why there is none. Returns its number.
     pub fn start(&mut self, document: Result<(String, &Task), String>) -> u64 {
+        let cause = match catch_panic(|| document.and_then(|(text, task)| DocumentRun::new(text, task))) {
+            Ok(Ok(document)) => return self.add(document),
+            Ok(Err(cause)) => Failure::new(Reason::BadInput, cause),
+            Err(cause) => Failure::new(Reason::ModelError, cause),
+        };
         let number = self.next_number();
-        match document.and_then(|(text, task)| DocumentRun::new(text, task, self.clock.now())) {
-            Ok(document) => drop(self.documents.insert(number, document)),
-            Err(cause) => drop(self.outcomes.insert(number, Err(Failure::new(Reason::BadInput, cause)))),
-        }
+        self.outcomes.insert(number, Err(cause));
+        number
+    }
+
+    /// As [`Self::start`], for a document that was prepared elsewhere.
+    pub fn add(&mut self, mut document: DocumentRun) -> u64 {
+        let number = self.next_number();
+        document.start_clock(self.clock.now());
+        self.documents.insert(number, document);
         number
     }
 
@@ -93,7 +110,9 @@ impl Runner {
         let (number, conversation) = (self.next_number(), self.conversations);
         self.conversations += 1;
         self.asked.insert(conversation, number);
-        self.generator.submit(Request { conversation, ..request });
+        if let Err(cause) = catch_panic(|| self.generator.submit(Request { conversation, ..request })) {
+            self.receive(Reply::new(conversation, "", Finish::failed(cause)));
+        }
         number
     }
 
@@ -122,7 +141,9 @@ impl Runner {
         task: Result<Task, String>,
         texts: impl Iterator<Item = String>,
     ) -> impl Iterator<Item = Outcome> {
-        Vec::from_iter(self.documents.keys().copied()).into_iter().for_each(|number| self.cancel(number));
+        while let Some(&number) = self.documents.keys().next() {
+            self.cancel(number);
+        }
         self.outcomes.clear();
         let mut texts = texts.fuse();
         std::iter::from_fn(move || {
@@ -141,33 +162,50 @@ impl Runner {
     }
 
     fn open_attempts(&self) -> impl Iterator<Item = &Attempts> {
-        self.documents.values().flat_map(|document| &document.begun).filter(|attempts| attempts.ending.is_none())
+        self.documents.values().flat_map(DocumentRun::open)
     }
 
     pub fn step(&mut self) {
-        let mut room = self.capacity().saturating_sub(self.open_attempts().count() + self.asked.len());
-        for document in self.documents.values_mut() {
-            while room > 0 && document.begin(self.conversations) {
-                (room, self.conversations) = (room - 1, self.conversations + 1);
-            }
-        }
+        self.fill_places();
         let mut replies = self.send_requests();
         let waiting_on = |stronger| {
-            self.open_attempts().any(|attempts| attempts.resting_until.is_none() && attempts.escalated == stronger)
+            let sent = self
+                .open_attempts()
+                .filter(move |attempts| attempts.resting_until.is_none() && attempts.escalated == stronger);
+            sent.map(|attempts| attempts.conversation)
         };
-        let (on_main, on_stronger) = (waiting_on(false) || !self.asked.is_empty(), waiting_on(true));
-        if on_main {
-            replies.extend(self.generator.poll());
+        let on_main: Vec<_> = waiting_on(false).chain(self.asked.keys().copied()).collect();
+        let on_stronger: Vec<_> = waiting_on(true).collect();
+        replies.extend(poll(&mut *self.generator, &on_main));
+        if let Some(Ok(stronger)) = &mut self.stronger {
+            replies.extend(poll(&mut **stronger, &on_stronger));
         }
-        if let (true, Some(Ok(stronger))) = (on_stronger, &mut self.stronger) {
-            replies.extend(stronger.poll());
-        }
-        if let (false, Some(wake)) =
-            (on_main || on_stronger, self.open_attempts().filter_map(|attempts| attempts.resting_until).min())
+        if on_main.is_empty()
+            && on_stronger.is_empty()
+            && let Some(wake) = self.open_attempts().filter_map(|attempts| attempts.resting_until).min()
         {
             self.clock.sleep(wake.saturating_sub(self.clock.now()));
         }
-        replies.into_iter().for_each(|reply| self.receive(reply));
+        for reply in replies {
+            self.receive(reply);
+        }
+    }
+
+    /// Gives each free place to the document that has the fewest, so that a short one does not wait for a long one.
+    fn fill_places(&mut self) {
+        for _ in self.open_attempts().count() + self.asked.len()..self.capacity() {
+            let wanting = self.documents.iter_mut().filter(|(_, document)| document.can_begin());
+            let Some((&number, document)) = wanting.min_by_key(|(_, document)| document.open().count()) else { return };
+            if let Err(cause) = catch_panic(|| document.begin(self.conversations)) {
+                self.end(number, Err(Failure::new(Reason::ModelError, cause)));
+            }
+            self.conversations += 1;
+        }
+    }
+
+    fn end(&mut self, number: u64, outcome: Outcome) {
+        self.outcomes.insert(number, outcome);
+        self.cancel(number);
     }
 
     fn receive(&mut self, reply: Reply) {
@@ -181,41 +219,54 @@ impl Runner {
             self.replies.push((number, reply));
             return self.release(conversation);
         }
-        let position =
-            |document: &DocumentRun| document.begun.iter().position(|attempts| attempts.conversation == conversation);
+        let position = |document: &DocumentRun| {
+            document
+                .begun
+                .iter()
+                .position(|attempts| attempts.conversation == conversation && attempts.ending.is_none())
+        };
         let Some((number, index, document)) =
             self.documents.iter_mut().find_map(|(&number, document)| Some((number, position(document)?, document)))
         else {
             return;
         };
-        let Some(ending) = document.begun[index].receive(reply, &document.task, models, self.clock.now()) else {
-            return;
-        };
-        document.begun[index].ending = Some(ending);
-        if let Some(outcome) = document.collect() {
-            self.outcomes.insert(number, outcome);
-            self.cancel(number);
+        let now = self.clock.now();
+        let ended = catch_panic(|| {
+            let attempts = &mut document.begun[index];
+            attempts.ending = Some(attempts.receive(reply, &document.task, models, now)?);
+            Some(document.collect())
+        });
+        match ended {
+            // There is to be another attempt, which may continue from this one's cache.
+            Ok(None) => return,
+            Ok(Some(None)) => {}
+            Ok(Some(Some(outcome))) => self.end(number, outcome),
+            Err(cause) => self.end(number, Err(Failure::new(Reason::ModelError, cause))),
         }
         self.release(conversation);
     }
 
-    /// Submits the requests that are due. One that has no generator to go to is answered here.
+    /// Submits the requests that are due. One that cannot be submitted is answered here.
     fn send_requests(&mut self) -> Vec<Reply> {
         let mut refused = Vec::new();
         for DocumentRun { task, begun, .. } in self.documents.values_mut() {
             for attempts in begun {
-                let Some(request) = attempts.request_if_due(task, self.clock.now()) else { continue };
-                if !attempts.escalated {
-                    self.generator.submit(request);
-                    continue;
-                }
-                self.generator.release(attempts.conversation);
-                if let Some(load) = self.load_stronger.take() {
-                    self.stronger = Some(load());
-                }
-                match self.stronger.as_mut().expect("only a loop with a stronger model escalates") {
-                    Ok(stronger) => stronger.submit(request),
-                    Err(cause) => refused.push(Reply::new(attempts.conversation, "", Finish::failed(cause))),
+                let sent = catch_panic(|| {
+                    let Some(request) = attempts.request_if_due(task, self.clock.now()) else { return Ok(()) };
+                    let mut generator = &mut self.generator;
+                    if attempts.escalated {
+                        generator.release(attempts.conversation);
+                        if let Some(load) = self.load_stronger.take() {
+                            self.stronger = Some(catch_panic(load).flatten());
+                        }
+                        let stronger = self.stronger.as_mut().expect("only a loop with a stronger model escalates");
+                        generator = stronger.as_mut().map_err(|cause| cause.clone())?;
+                    }
+                    generator.submit(request);
+                    Ok(())
+                });
+                if let Err(cause) = sent.flatten() {
+                    refused.push(Reply::new(attempts.conversation, "", Finish::failed(cause)));
                 }
             }
         }
@@ -224,10 +275,11 @@ impl Runner {
 
     /// Ends the work on a document or a request, and frees its place.
     pub fn cancel(&mut self, number: u64) {
-        let asked = self.asked.extract_if(.., |_, asked| *asked == number).next();
-        asked.into_iter().for_each(|(conversation, _)| self.release(conversation));
+        let asked = self.asked.extract_if(.., |_, asked| *asked == number).next().map(|(conversation, _)| conversation);
         let begun = self.documents.remove(&number).into_iter().flat_map(|document| document.begun);
-        begun.for_each(|attempts| self.release(attempts.conversation));
+        for conversation in begun.map(|attempts| attempts.conversation).chain(asked) {
+            self.release(conversation);
+        }
     }
 
     fn release(&mut self, conversation: u64) {
@@ -236,4 +288,14 @@ impl Runner {
             stronger.release(conversation);
         }
     }
+}
+
+/// Polls a generator if these conversations wait for it. If it panics, nothing tells which was at fault, so all fail.
+fn poll(generator: &mut dyn Generator, waiting: &[u64]) -> Vec<Reply> {
+    if waiting.is_empty() {
+        return Vec::new();
+    }
+    catch_panic(|| generator.poll()).unwrap_or_else(|cause| {
+        waiting.iter().map(|&conversation| Reply::new(conversation, "", Finish::failed(&cause))).collect()
+    })
 }

@@ -7,7 +7,7 @@ use super::options::{Options, TaskError};
 use super::prompt::{self, Extent};
 use super::reply_spec::ReplySpec;
 use crate::evidence::Span;
-use crate::generate::{Asker, Message, Role};
+use crate::generate::{Asker, Message};
 use crate::schema::shape::{Shape, Variant};
 use crate::schema::{Schema, SchemaError};
 use std::sync::Arc;
@@ -49,20 +49,17 @@ impl Task {
         Ok(Self { key_tokens: key_tokens.sum(), schema, whole, piece, options, asker: Asker::User })
     }
 
-    /// The task of answering the next message of a chat. `system` goes before our own instructions.
-    pub(crate) fn after_chat(self, system: &str, turns: &[Message]) -> Result<Self, SchemaError> {
+    /// The task of answering the `last` message of a chat.
+    pub(crate) fn after_chat(self, system: &str, turns: &[Message], last: &str) -> Result<Self, SchemaError> {
+        let (schema, options) = (&self.schema, &self.options);
         let spec = |extent| {
-            let spec = ReplySpec::new(&self.schema, &[], &self.options, extent)?;
-            let instructions = match self.options.grounded {
-                true => spec.prefix[0].content.clone(),
-                false => prompt::chat_instructions(&self.schema.replied_as(spec.fields.shapes.clone()))?,
-            };
-            let system = Message::new(Role::System, format!("{system}\n\n{instructions}").trim_start());
-            let prefix = [system].into_iter().chain(turns.iter().cloned()).collect();
-            Ok::<_, SchemaError>(Arc::new(ReplySpec { prefix, ..spec }))
+            ReplySpec::new(schema, &[], options, extent)?.in_chat(schema, options, (system, turns, last)).map(Arc::new)
         };
+        let whole = spec(Extent::Whole)?;
+        // A request is never split.
+        let piece = if options.grounded { spec(Extent::Piece)? } else { Arc::clone(&whole) };
         let asker = if system.is_empty() && turns.is_empty() { Asker::Client } else { Asker::Chat };
-        Ok(Self { whole: spec(Extent::Whole)?, piece: spec(Extent::Piece)?, asker, ..self })
+        Ok(Self { whole, piece, asker, ..self })
     }
 
     /// `masked` and `grounded` have shaped the prompt, and stay as they are.

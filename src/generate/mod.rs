@@ -237,6 +237,16 @@ impl<G: Generator + ?Sized> Generator for Box<G> {
     }
 }
 
+/// Runs the work on one document, and turns a panic into a message, so that a bug costs only that document.
+///
+/// The caller must not go on using what the work may have left half changed.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        format!("an internal error ended the work on it: {}", message.unwrap_or("no cause was given"))
+    })
+}
+
 /// The pause before asking a service again, after this many earlier pauses: 0.5 s, doubling up to 30 s.
 pub(crate) fn backoff(pauses: u32) -> Duration {
     Duration::from_millis(500).saturating_mul(2u32.saturating_pow(pauses)).min(Duration::from_secs(30))

@@ -34,6 +34,11 @@ impl ApiError {
         Self::invalid(parameter, cause).with("code", "unsupported_parameter".into())
     }
 
+    /// The client should try again in a moment.
+    pub fn busy(message: &str) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message)
+    }
+
     fn with(mut self, name: &str, value: Value) -> Self {
         self.body["error"][name] = value;
         self

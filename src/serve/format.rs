@@ -1,7 +1,6 @@
 //! From `response_format` and `tools` to a task. A client's schema can refer to no file and no address.
 
 use super::{ApiError, Chat};
-use crate::generate::Message;
 use crate::lru::Lru;
 use crate::{Acceptor, Options, Schema, Task, TaskError};
 use serde_json::{Value, json};
@@ -114,26 +113,28 @@ fn described(holder: &Value, key: &str, default: Value) -> String {
     schema.to_string()
 }
 
-type Key = (Format, String, Vec<Message>, bool);
-
-/// The latest tasks. Requests that share one share its grammar too.
+/// The latest formats, compiled, each with whether it is grounded.
 #[derive(Default)]
-pub struct Tasks(Mutex<Lru<(Key, Task)>>);
+pub struct Tasks(Mutex<Lru<((Format, bool), Task)>>);
 
 impl Tasks {
     pub fn get(&self, format: &Format, chat: &Chat) -> Result<Task, ApiError> {
-        let grounded = chat.options.grounded;
-        let key = (format.clone(), chat.system.clone(), chat.turns.clone(), grounded);
+        let task = || {
+            let task = self.compiled(format, chat.options.grounded)?;
+            Ok::<_, TaskError>(task.after_chat(&chat.system, &chat.turns, &chat.last)?)
+        };
+        task().map_err(|error| {
+            ApiError::invalid(if format.tools.is_empty() { "response_format" } else { "tools" }, error)
+        })
+    }
+
+    fn compiled(&self, format: &Format, grounded: bool) -> Result<Task, TaskError> {
+        let key = (format.clone(), grounded);
         if let Some((_, task)) = self.0.lock().unwrap().get(|(known, _)| *known == key) {
             return Ok(task.clone());
         }
-        let compile = || {
-            let task = Task::new(format.schema()?, &[], Options { grounded, ..Options::default() })?;
-            Acceptor::new(task.schema())?;
-            Ok::<_, TaskError>(task.after_chat(&chat.system, &chat.turns)?)
-        };
-        let parameter = if format.tools.is_empty() { "response_format" } else { "tools" };
-        let task = compile().map_err(|error| ApiError::invalid(parameter, error))?;
+        let task = Task::new(format.schema()?, &[], Options { grounded, ..Options::default() })?;
+        Acceptor::new(task.schema())?;
         let mut kept = self.0.lock().unwrap();
         // A burst compiles the same task side by side, and must not push out all the others.
         kept.retain(|(known, _)| *known != key);

@@ -1,7 +1,9 @@
 //! OpenAI's chat completions over the same loop. One thread speaks HTTP, and another runs the batch.
 
+mod body;
 mod chat;
 mod completion;
+mod connections;
 mod error;
 mod format;
 mod guard;
@@ -11,29 +13,25 @@ mod worker;
 
 use crate::{Extractor, Typed};
 use anyhow::{Context, Result, ensure};
+use body::{Bodies, Body};
 use chat::Chat;
 use completion::{Envelope, Stream};
 use error::ApiError;
 use format::Tasks;
-use http_body_util::{BodyExt, Either, Full};
+use http_body_util::{Either, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Request, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use metrics::Metrics;
 use serde_json::{Value, json};
 use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Weak, mpsc};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use worker::{Event, Order};
 
-/// How long a client may take to send a body. For its headers it has hyper's 30 s.
-const BODY_WAIT: Duration = Duration::from_secs(60);
-/// A client that is still sending would not hear a refusal, so this much of a refused body is read and dropped.
-const MAX_DROPPED_BYTES: usize = 64 << 20;
 /// Compiling a schema recurses as deep as the schema nests.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -54,6 +52,8 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     options: ServerOptions,
+    stop: UnboundedSender<()>,
+    stops: UnboundedReceiver<()>,
 }
 
 struct State {
@@ -61,7 +61,10 @@ struct State {
     is_loopback: bool,
     places: Arc<Semaphore>,
     place_count: usize,
+    bodies: Bodies,
     orders: mpsc::Sender<Order>,
+    /// Alive for as long as the thread that runs the batch is.
+    batch: Weak<()>,
     tasks: Tasks,
     metrics: Arc<Metrics>,
 }
@@ -84,44 +87,47 @@ impl Server {
             socket.listen(4096)
         });
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-        Ok(Self { runtime, address: listener.local_addr()?, listener, options })
+        let (stop, stops) = unbounded_channel();
+        Ok(Self { runtime, address: listener.local_addr()?, listener, options, stop, stops })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Runs the batch on this thread, for as long as the process lives.
+    /// From now on Ctrl-C or SIGTERM stops the server, once its open requests are answered. A second does not wait.
+    pub fn stop_at_signals(&self) -> Result<()> {
+        let _within = self.runtime.enter();
+        connections::stop_at_signals(&self.stop).context("cannot listen for signals")
+    }
+
+    /// A function that does what such a signal does.
+    pub fn stopper(&self) -> impl Fn() + Send + use<> {
+        let stop = self.stop.clone();
+        move || {
+            let _ = stop.send(());
+        }
+    }
+
+    /// Runs the batch on this thread, until the server is stopped.
     pub fn run(self, extractor: Extractor<Typed>) {
-        let Self { runtime, listener, address, options } = self;
+        let Self { runtime, listener, address, options, stops, .. } = self;
         let ((orders, queue), metrics) = (mpsc::channel(), Arc::<Metrics>::default());
-        let place_count = extractor.runner.capacity() + options.max_queue;
+        let (place_count, batch) = (extractor.runner.capacity() + options.max_queue, Arc::new(()));
         let state = State {
+            bodies: Bodies::new(options.max_body_bytes),
             options,
             is_loopback: address.ip().is_loopback(),
             places: Arc::new(Semaphore::new(place_count)),
             place_count,
             orders,
+            batch: Arc::downgrade(&batch),
             tasks: Tasks::default(),
             metrics: Arc::clone(&metrics),
         };
-        std::thread::spawn(move || runtime.block_on(accept(listener, Arc::new(state))));
+        // The runtime's end drops the state, and with it the sender of orders, which ends the batch.
+        std::thread::spawn(move || runtime.block_on(connections::serve(listener, Arc::new(state), stops)));
         worker::work(extractor.runner, &queue, &metrics);
-    }
-}
-
-async fn accept(listener: TcpListener, state: Arc<State>) {
-    loop {
-        let Ok((connection, _)) = listener.accept().await else {
-            // Out of file descriptors, until some connection ends.
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        let _ = connection.set_nodelay(true);
-        let state = Arc::clone(&state);
-        let service = hyper::service::service_fn(move |request| respond(request, Arc::clone(&state)));
-        let mut http = hyper::server::conn::http1::Builder::new();
-        tokio::spawn(http.timer(TokioTimer::new()).serve_connection(TokioIo::new(connection), service));
     }
 }
 
@@ -138,16 +144,15 @@ async fn respond(request: Request<Incoming>, state: Arc<State>) -> Result<Respon
 async fn route(request: Request<Incoming>, state: &Arc<State>) -> Result<Response, ApiError> {
     let ((head, body), options) = (request.into_parts(), &state.options);
     let key = options.api_key.as_deref().filter(|_| head.uri.path() != "/health");
-    let admitted = guard::admit(&head.headers, state.is_loopback, key);
-    let body =
-        tokio::time::timeout(BODY_WAIT, read(body, admitted.as_ref().map_or(0, |()| options.max_body_bytes))).await;
-    admitted?;
-    let body = body.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive"))??;
+    let body = state.bodies.read(body, guard::admit(&head.headers, state.is_loopback, key)).await?;
     let model = json!({"id": options.model, "object": "model", "created": 0, "owned_by": "formwork"});
     match (&head.method, head.uri.path()) {
         (&Method::POST, "/v1/chat/completions") => complete(body, state).await,
         (&Method::GET, "/v1/models") => Ok(json_response(&json!({"object": "list", "data": [model]}))),
         (&Method::GET, path) if path.strip_prefix("/v1/models/") == Some(&options.model) => Ok(json_response(&model)),
+        (&Method::GET | &Method::HEAD, "/health") if state.batch.strong_count() == 0 => {
+            Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "internal_error", "the model has stopped"))
+        }
         (&Method::GET | &Method::HEAD, "/health") => Ok(json_response(&json!({"status": "ok"}))),
         (&Method::GET, "/metrics") => {
             let text = state.metrics.text(state.place_count - state.places.available_permits());
@@ -160,32 +165,12 @@ async fn route(request: Request<Incoming>, state: &Arc<State>) -> Result<Respons
     }
 }
 
-async fn read(mut body: Incoming, max_bytes: usize) -> Result<Vec<u8>, ApiError> {
-    let (mut bytes, mut length) = (Vec::new(), 0);
-    while length <= max_bytes + MAX_DROPPED_BYTES
-        && let Some(frame) = body.frame().await
-    {
-        let data = frame.map_err(|error| ApiError::invalid(None, error))?.into_data().unwrap_or_default();
-        length += data.len();
-        if length <= max_bytes {
-            bytes.extend_from_slice(&data);
-        }
-    }
-    if length > max_bytes {
-        let message = format!("the body is larger than the limit of {max_bytes} bytes");
-        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
-    }
-    Ok(bytes)
-}
-
-async fn complete(body: Vec<u8>, state: &Arc<State>) -> Result<Response, ApiError> {
-    let place = Arc::clone(&state.places)
-        .try_acquire_owned()
-        .map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", "the queue is full"))?;
-    let (shared, (events, mut news)) = (Arc::clone(state), tokio::sync::mpsc::unbounded_channel());
-    // A large schema takes a while to compile, which must hold up neither the batch nor other clients.
+async fn complete(body: Body, state: &Arc<State>) -> Result<Response, ApiError> {
+    let place = Arc::clone(&state.places).try_acquire_owned().map_err(|_| ApiError::busy("the queue is full"))?;
+    let (shared, (events, mut news)) = (Arc::clone(state), unbounded_channel());
+    // A large schema or a long text takes a while to prepare, which must hold up neither the batch nor other clients.
     let prepare = tokio::task::spawn_blocking(move || {
-        let chat = Chat::parse(&body)?;
+        let chat = Chat::parse(body.bytes())?;
         let envelope = Envelope::new(&shared.options.model, chat.streams, chat.streams_usage);
         Ok::<_, ApiError>((envelope, Order::new(chat, &shared.tasks, events)?, place))
     });

@@ -3,10 +3,10 @@
 use super::completion::Completion;
 use super::format::{Format, Tasks};
 use super::{ApiError, Chat, Metrics, prose};
-use crate::extract::Runner;
+use crate::Options;
+use crate::extract::{DocumentRun, Runner};
 use crate::generate::Request;
 use crate::record::Record;
-use crate::{Options, Task};
 use serde_json::{Value, json};
 use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::Receiver;
@@ -29,7 +29,7 @@ pub struct Order {
 }
 
 enum Work {
-    Structured(String, Task),
+    Structured(Box<DocumentRun>),
     Prose(Request),
 }
 
@@ -40,6 +40,7 @@ struct Client {
 }
 
 impl Order {
+    /// Compiles the schema and scans the text. Either may be slow, so this is not for the thread that runs the batch.
     pub fn new(chat: Chat, tasks: &Tasks, events: Events) -> Result<Self, ApiError> {
         let client = Client { events, format: chat.format.clone(), stops: chat.stops.clone() };
         let Some(format) = &client.format else {
@@ -49,10 +50,12 @@ impl Order {
         let default = (!chat.options.grounded).then(|| task.max_reply_tokens(&chat.last).max(MAX_COMPOSED_TOKENS));
         let task =
             task.with_limits(Options { max_reply_tokens: chat.options.max_reply_tokens.or(default), ..chat.options });
-        Ok(Self { work: Work::Structured(chat.last, task), client })
+        let document = DocumentRun::new(chat.last, &task).map_err(|cause| ApiError::invalid("messages", cause))?;
+        Ok(Self { work: Work::Structured(Box::new(document)), client })
     }
 }
 
+/// Returns once no order is open and none can come.
 pub fn work(mut runner: Runner, orders: &Receiver<Order>, metrics: &Metrics) {
     let (mut queue, mut running) = (VecDeque::<Order>::new(), HashMap::<u64, Client>::new());
     loop {
@@ -66,9 +69,9 @@ pub fn work(mut runner: Runner, orders: &Receiver<Order>, metrics: &Metrics) {
         running.extract_if(|_, client| client.events.is_closed()).for_each(|(number, _)| runner.cancel(number));
         metrics.count_abandoned(open - queue.len() - running.len());
 
-        while let Some(Order { work, client }) = queue.pop_front_if(|_| runner.has_room()) {
+        while let Some(Order { work, client }) = queue.pop_front_if(|_| runner.has_place()) {
             let number = match work {
-                Work::Structured(text, task) => runner.start(Ok((text, &task))),
+                Work::Structured(document) => runner.add(*document),
                 Work::Prose(request) => runner.ask(request),
             };
             running.insert(number, client);

@@ -296,3 +296,15 @@ fn a_list_that_asks_for_copies_holds_no_misspelt_item() {
     assert_eq!(kept("Each name, copied exactly"), json!(["Harbour Ropes"]));
     assert_eq!(kept("Each name"), json!(["Harbour Ropes", "Harbor Rope Co"]));
 }
+
+#[test]
+fn each_of_thousands_of_equal_values_gets_its_own_place() {
+    let rng = &mut fastrand::Rng::with_seed(1);
+    let bits: Vec<_> = (0..20_000).map(|_| rng.u8(..2)).collect();
+    let text: String = bits.iter().map(|bit| format!("{bit}\n")).collect();
+    let options = Options { piece_bytes: text.len(), ..Options::default() };
+    let found = run_with(&json!({"items": {"type": "integer"}}), &text, json!(bits), &[], options).unwrap();
+    for index in 0..bits.len() {
+        assert_eq!(found.sources[&format!("/x/{index}")], (2 * index, 2 * index + 1));
+    }
+}

@@ -153,6 +153,29 @@ fn bad_input_and_model_errors_keep_their_place() {
 }
 
 #[test]
+fn a_panic_over_one_document_costs_only_that_one() {
+    let schema = Schema::new(json!({"type": "integer"})).unwrap().with_check(|value| {
+        assert_ne!(value, 13, "a bug in a rule");
+        Ok(())
+    });
+    let mut extractor =
+        Extractor::new(ScriptedGenerator::new(["12", "13", "14"]), Task::new(schema, &[], Options::default()).unwrap());
+    let outcomes: Vec<_> = extractor.extract_all(["12", "13", "14"]).collect();
+    let failure = outcomes[1].as_ref().unwrap_err();
+    assert!(failure.reason == Reason::ModelError && failure.detail.contains("a bug in a rule"), "{failure}");
+    assert_eq!([0, 2].map(|at| outcomes[at].as_ref().unwrap().value.clone()), [12, 14]);
+}
+
+#[test]
+fn each_warning_has_its_kind_under_its_pointer() {
+    let schema = Schema::from_field_list("due date, mail email?, n int[], total number").unwrap();
+    let reply = |total| format!(r#"{{"due": "2026-03-04", "mail": "a@example.org", "n": [37, 37], "total": {total}}}"#);
+    let found = run(schema, "37 tarps, due 03/04/2026", &[&reply("\"many\""), &reply("99")]).unwrap();
+    let doubts = json!({"/due": ["ambiguous_date"], "/mail": ["withdrawn"], "/n": ["repeated"], "/total": ["no_evidence", "repaired"]});
+    assert_eq!((json!(found.doubts), found.warnings.len()), (doubts, 5));
+}
+
+#[test]
 fn a_closures_message_feeds_the_repair() {
     let schema = Schema::from_field_list("city")
         .unwrap()

@@ -15,15 +15,16 @@ const LOCAL: &str = "Host: localhost\r\n";
 
 struct Client(String);
 
-fn serve(generator: impl Generator + 'static, api_key: Option<&str>) -> Client {
-    let options = ServerOptions {
-        model: "scripted".into(),
-        api_key: api_key.map(String::from),
-        max_queue: 1,
-        max_body_bytes: 5000,
-    };
+fn bind(api_key: Option<&str>, max_body_bytes: usize) -> (Server, Client) {
+    let options =
+        ServerOptions { model: "scripted".into(), api_key: api_key.map(String::from), max_queue: 1, max_body_bytes };
     let server = Server::bind("127.0.0.1", 0, options).unwrap();
     let client = Client(server.address().to_string());
+    (server, client)
+}
+
+fn serve(generator: impl Generator + 'static, api_key: Option<&str>) -> Client {
+    let (server, client) = bind(api_key, 5000);
     std::thread::spawn(|| server.run(Extractor::typed(generator)));
     client
 }
@@ -296,5 +297,122 @@ fn a_clients_messages_stay_off_the_disk() {
     assert_eq!((&prose["choices"][0]["finish_reason"], flag, files()), (&json!("length"), 200, before));
     assert_eq!(overlong["error"]["code"], "context_length_exceeded");
     folder.run(&["extract", "-m", "model.gguf", "-s", crate::binary::FLAG, "--text", "Fire!"]);
-    assert!(files() > before, "the command does keep its opening");
+    assert!(files() > before, "the command does keep its prefix");
+}
+
+#[test]
+fn a_value_that_the_last_message_does_not_state_is_named() {
+    let properties = json!({"number": {"type": "string"}, "total": {"type": "number"}, "tone": {"type": "string", "x-source": "inferred"}});
+    let format = formatted(json!({"type": "object", "properties": properties}));
+    let client = serve(ScriptedGenerator::new([r#"{"number": "INV-7", "total": 12.5, "tone": "warm"}"#; 2]), None);
+    let report = |text: &str| {
+        client.chat(json!({"response_format": format, "messages": [{"role": "user", "content": text}]})).1["formwork"]
+            .take()
+    };
+    let invented = [r#"number: "INV-7" has no evidence in the text"#, "total: 12.5 has no evidence in the text"];
+    assert_eq!(report("See you at lunch")["warnings"], json!(invented));
+    let stated = report("INV-7 is for 12.50");
+    assert_eq!(
+        (&stated["warnings"], &stated["sources"]),
+        (&json!([]), &json!({"/number": [0, 5], "/total": [13, 18]}))
+    );
+}
+
+#[test]
+fn unfinished_bodies_share_one_limit_and_never_shut_out_a_small_request() {
+    const LARGEST: usize = 1 << 20;
+    let (server, client) = bind(None, LARGEST);
+    std::thread::spawn(|| server.run(Extractor::typed(ScriptedGenerator::new(["Hello."]))));
+    let unfinished = |_| {
+        let mut connection = TcpStream::connect(&client.0).unwrap();
+        write!(connection, "{CHAT} HTTP/1.0\r\nContent-Length: {LARGEST}\r\n\r\n{}", " ".repeat(LARGEST - 1)).unwrap();
+        connection
+    };
+    // Blanks are no request, so a body that gets through is a 400.
+    let large = || client.send(CHAT, LOCAL, &" ".repeat(LARGEST)).0;
+    assert_eq!(large(), 400);
+    let mut held: Vec<_> = (0..16).map(unfinished).collect();
+    // One more fills the limit, unless it is itself refused because it arrives beside the large request.
+    while large() != 429 {
+        assert!(held.len() < 60, "there is no limit");
+        held.push(unfinished(0));
+    }
+    assert_eq!(client.chat(json!({})).0, 200);
+    drop(held);
+    wait_until(|| large() == 400);
+}
+
+#[test]
+fn a_stop_lets_open_requests_finish_and_a_second_does_not() {
+    for waits in [true, false] {
+        let (held, (server, client)) = (Held::default(), bind(None, 5000));
+        let (stop, extractor) = (server.stopper(), Extractor::typed(held.clone()));
+        let running = std::thread::spawn(|| server.run(extractor));
+        let _idle = TcpStream::connect(&client.0).unwrap();
+        // Two run, and one is queued.
+        let connections = [(); 3].map(|()| client.open(CHAT, LOCAL, &request(json!({}))));
+        client.await_metric("formwork_open_requests 3");
+        stop();
+        wait_until(|| TcpStream::connect(&client.0).is_err());
+        assert!(!running.is_finished());
+        if waits {
+            *held.reply.lock().unwrap() = Some("Hello.");
+            assert_eq!(connections.map(|connection| answer(connection).0), [200; 3]);
+        } else {
+            stop();
+        }
+        wait_until(|| running.is_finished());
+        running.join().unwrap();
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_command_ends_cleanly_at_ctrl_c_and_sigterm() {
+    for signal in ["-INT", "-TERM"] {
+        let folder = crate::binary::Folder::with(&[]);
+        let mut server = folder
+            .command(&["serve", "-m", "tiny", "--port", "0"])
+            .stderr(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(server.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+        std::process::Command::new("kill").args([signal, &server.id().to_string()]).status().unwrap();
+        assert_eq!(server.wait().unwrap().code(), Some(0), "{signal}");
+    }
+}
+
+/// Says back the last message, and panics in the method that the message names.
+#[derive(Default)]
+struct Brittle(Option<Reply>, String);
+
+impl Generator for Brittle {
+    fn submit(&mut self, request: Request) {
+        self.1.clone_from(&request.turns[0].content);
+        assert_ne!(self.1, "submit");
+        self.0 = Some(Reply::new(request.conversation, &self.1, Finish::Stop));
+    }
+
+    fn poll(&mut self) -> Vec<Reply> {
+        assert_ne!(self.1, "poll");
+        self.0.take().into_iter().collect()
+    }
+
+    fn release(&mut self, _: u64) {
+        assert_ne!(self.1, "release");
+    }
+}
+
+#[test]
+fn a_panic_costs_one_request_and_a_dead_batch_is_not_healthy() {
+    let client = serve(Brittle::default(), None);
+    let say = |text: &str, format: &Value| {
+        client.chat(json!({"messages": [{"role": "user", "content": text}], "response_format": format})).0
+    };
+    let health = || client.send("GET /health", LOCAL, "").0;
+    for format in [Value::Null, formatted(json!({"type": "integer"}))] {
+        assert_eq!(["submit", "1", "poll", "2"].map(|text| say(text, &format)), [500, 200, 500, 200]);
+    }
+    assert_eq!((health(), say("release", &Value::Null)), (200, 500));
+    wait_until(|| health() == 503);
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// Compiles schemas for one vocabulary, and keeps the latest.
 pub struct Grammars {
     factory: ParserFactory,
-    compiled: Lru<(Arc<Shapes>, GrammarState)>,
+    compiled: Lru<(String, GrammarState)>,
 }
 
 impl Grammars {
@@ -33,16 +33,18 @@ impl Grammars {
     /// The state at the start of a reply.
     pub fn start(&mut self, schema: &Schema) -> Result<GrammarState, SchemaError> {
         let shapes = schema.shapes()?;
-        if let Some((_, grammar)) = self.compiled.get(|(known, _)| Arc::ptr_eq(known, &shapes)) {
+        // Equal schemas come as new values, as with each turn of a chat, so a grammar is known by its text.
+        let source = lark::grammar(&shapes, true);
+        if let Some((_, grammar)) = self.compiled.get(|(known, _)| *known == source) {
             return Ok(grammar.clone());
         }
-        let compile = |bounds| self.factory.create_parser(TopLevelGrammar::from_lark(lark::grammar(&shapes, bounds)));
+        let compile = |source| self.factory.create_parser(TopLevelGrammar::from_lark(source));
         // llguidance refuses some bounds, such as those of a 64-bit integer.
-        let parser = compile(true).or_else(|_| compile(false));
+        let parser = compile(source.clone()).or_else(|_| compile(lark::grammar(&shapes, false)));
         let parser =
             parser.map_err(|error| SchemaError::Invalid(format!("no grammar can be built from it: {error}")))?;
         let grammar = GrammarState(Matcher::new(Ok(parser)));
-        self.compiled.insert((shapes, grammar.clone()));
+        self.compiled.insert((source, grammar.clone()));
         Ok(grammar)
     }
 }
@@ -96,5 +98,20 @@ impl Acceptor {
         let bytes: Vec<_> = reply.bytes().map(u32::from).collect();
         matcher.try_consume_tokens(&bytes).is_ok_and(|taken| taken == bytes.len())
             && matcher.is_accepting().unwrap_or(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ApproximateTokEnv, Grammars, Schema};
+
+    #[test]
+    fn schemas_with_the_same_grammar_are_compiled_once() {
+        let mut grammars = Grammars::new(&ApproximateTokEnv::single_byte_env()).unwrap();
+        let counts = ["age int", "age int", "age number", "age int"].map(|fields| {
+            grammars.start(&Schema::from_field_list(fields).unwrap()).unwrap();
+            grammars.compiled.iter().count()
+        });
+        assert_eq!(counts, [1, 1, 2, 2]);
     }
 }

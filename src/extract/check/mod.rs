@@ -3,6 +3,7 @@
 pub mod confidence;
 pub mod grounding;
 mod repair_guard;
+pub mod request;
 pub mod sources;
 
 use crate::evidence::{DateOrder, IndexedText, Span};
@@ -11,6 +12,7 @@ use crate::json::Path;
 use crate::schema::Schema;
 use crate::schema::fault::Rejection;
 use crate::warning::Warning;
+use request::RequestCheck;
 use serde_json::Value;
 
 /// What one text gave. If the text is a piece of a document, the value is not yet valid.
@@ -33,11 +35,13 @@ pub struct Checker<'a> {
     pub date_order: Option<DateOrder>,
     /// What the rejected attempts said, as far as it could be read.
     pub earlier_values: &'a [Value],
+    /// Set if the text is a request. All `fields` are then inferred, so nothing is withdrawn.
+    pub request: Option<&'a RequestCheck>,
 }
 
 impl Checker<'_> {
     pub fn check(&self, mut value: Value) -> Result<Answer, Rejection> {
-        let Self { fields, document, schema, date_order, earlier_values } = *self;
+        let Self { fields, document, schema, date_order, earlier_values, request } = *self;
         let validate = |value: &Value| schema.map_or(Ok(()), |schema| schema.validate(value));
         grounding::quote_copies(&mut value, fields, document);
         let declined = grounding::declined(&mut value, fields);
@@ -45,13 +49,16 @@ impl Checker<'_> {
         warnings.extend(repair_guard::drop_stutters(&mut value, &fields.shapes, document));
         warnings.extend(grounding::order_dates(&mut value, fields, document, date_order));
         validate(&value)?;
-        warnings.extend(repair_guard::check(&mut value, earlier_values, &fields.shapes, document)?);
+        let (guarded, stated_in) =
+            request.map_or((&fields.shapes, document), |request| (&request.guarded, &request.messages));
+        warnings.extend(repair_guard::check(&mut value, earlier_values, guarded, stated_in)?);
         let inventions = grounding::inventions(&mut value, fields, document);
         if !inventions.is_empty() {
             warnings.extend(grounding::withdraw(&inventions, &mut value, fields, document)?);
             validate(&value).map_err(|_| grounding::rejection(&inventions))?;
         }
-        let (evidence, unstated) = sources::locate(&mut value, &fields.shapes, document);
+        let shapes = request.map_or(&fields.shapes, |request| &request.declared);
+        let (evidence, unstated) = sources::locate(&mut value, shapes, document);
         let named =
             if schema.is_none() { sources::named_options(&mut value, &fields.shapes, document) } else { Vec::new() };
         Ok(Answer { value, evidence, named, warnings: [unstated, warnings].concat(), confidence: Vec::new() })

@@ -9,6 +9,7 @@ use crate::json::{Path, excerpt};
 use crate::schema::fault::{Fault, Kind, Rejection};
 use crate::schema::shape::{Shapes, TextShape, Variant};
 use crate::warning::{Warning, WarningKind};
+use indexmap::{IndexMap, IndexSet};
 use jsonschema::json::cmp::equal;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -166,7 +167,7 @@ impl Guard<'_> {
 
     /// Warns of a row that is listed more often than it is stated. Every copy has a source, so nothing else would.
     fn warn_of_extra_copies(&mut self, path: &Path, rows: &[Value]) {
-        let mut copies = indexmap::IndexMap::<_, usize>::new();
+        let mut copies = IndexMap::<_, usize>::new();
         for row in rows {
             *copies.entry(row).or_default() += 1;
         }
@@ -186,12 +187,26 @@ impl Guard<'_> {
             0 if overflowed => usize::from(Path::leaves(row).iter().any(|(_, leaf)| self.document.states(leaf))),
             times => times,
         };
-        let count = |rows: &[Value], row| rows.iter().filter(|other| equal(other, row)).count();
-        let stated_before: Vec<_> =
-            before.iter().enumerate().filter(|&(at, row)| count(&before[..at], row) < times_stated(row)).collect();
-        let stated_now = rows.iter().filter(|row| times_stated(row) > 0).count();
-        let dropped = stated_before.iter().find(|&&(at, row)| count(rows, row) <= count(&before[..at], row));
-        if let (true, Some((_, row))) = (stated_now < stated_before.len(), dropped) {
+        // Rows such as 1 and 1.0 are equal. Each distinct row is compared once, as a list may repeat it very often.
+        let distinct: IndexSet<_> = before.iter().chain(rows).collect();
+        let first_equal = |row: &Value| distinct.iter().position(|other| equal(other, row)).unwrap_or_default();
+        let kinds: HashMap<_, _> = distinct.iter().map(|&row| (row, first_equal(row))).collect();
+        let (mut copies_before, mut copies_now) = (vec![0; distinct.len()], vec![0; distinct.len()]);
+        for row in rows {
+            copies_now[kinds[row]] += 1;
+        }
+        let (mut stated_before, mut dropped) = (0, None);
+        for row in before {
+            copies_before[kinds[row]] += 1;
+            let copy = copies_before[kinds[row]];
+            if copy <= times_stated(row) {
+                stated_before += 1;
+                dropped = dropped.or((copies_now[kinds[row]] < copy).then_some(row));
+            }
+        }
+        if let Some(row) = dropped
+            && rows.iter().filter(|row| times_stated(row) > 0).count() < stated_before
+        {
             self.faults.push(Fault::new(
                 path.clone(),
                 format!("the text states {}, and a repair may not drop it", excerpt(row)),

@@ -31,7 +31,7 @@ pub struct Rater {
     pub fields: Arc<Fields>,
     pub is_trained: bool,
     document: Arc<IndexedText>,
-    /// The passages that earlier values have quoted.
+    /// The passages that earlier values have quoted, in order. No two overlap.
     claimed: Vec<Span>,
     /// For each enum met so far.
     options: HashMap<ShapeId, Arc<[EnumOption]>>,
@@ -181,13 +181,16 @@ impl Rater {
     }
 
     fn is_claimed(&self, span: &Span) -> bool {
-        self.claimed.iter().any(|claimed| overlap(claimed, span))
+        let next = self.claimed.partition_point(|claimed| claimed.end <= span.start);
+        self.claimed.get(next).is_some_and(|claimed| overlap(claimed, span))
     }
 
     /// Marks the passage that a finished string quotes as used.
     pub fn claim(&mut self, written: &[u8]) {
         let mut spans = self.document.passages(written, true).into_iter().flatten().map(|passage| passage.span);
-        self.claimed.extend(spans.find(|span| !self.is_claimed(span)));
+        if let Some(span) = spans.find(|span| !self.is_claimed(span)) {
+            self.claimed.insert(self.claimed.partition_point(|claimed| claimed.start < span.start), span);
+        }
     }
 
     fn rate_number(&self, id: ShapeId, written: &[u8], closed: bool) -> Rating {

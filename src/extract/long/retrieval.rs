@@ -48,7 +48,7 @@ pub fn missed_fields(shapes: &Shapes, pieces: &[Piece], document: &IndexedText) 
     found
 }
 
-/// A document in short passages, with the stems of their words counted.
+/// A document in short passages. Each counts those of its stems that a field's name or description has.
 pub struct Index(Vec<(Span, HashMap<String, f32>)>);
 
 fn stems(text: &str) -> impl Iterator<Item = String> {
@@ -56,10 +56,17 @@ fn stems(text: &str) -> impl Iterator<Item = String> {
 }
 
 impl Index {
-    pub fn new(document: &IndexedText) -> Self {
+    pub fn new(document: &IndexedText, shapes: &Shapes) -> Self {
+        let mut wanted: HashSet<_> =
+            shapes.nodes.iter().flat_map(|shape| &shape.description).flat_map(|text| stems(text)).collect();
+        for variant in shapes.variants() {
+            if let Variant::Record(record) = variant {
+                wanted.extend(record.fields.iter().flat_map(|field| name_stems(&field.name)));
+            }
+        }
         let count = |span: Span| {
             let mut counts = HashMap::new();
-            for stem in stems(&document.text[span.clone()]) {
+            for stem in stems(&document.text[span.clone()]).filter(|stem| wanted.contains(stem)) {
                 *counts.entry(stem).or_default() += 1.0;
             }
             (span, counts)
@@ -68,7 +75,7 @@ impl Index {
     }
 
     /// Of the passages that have every word of the name, the best by a score like BM25.
-    pub fn passages(&self, name: &str, description: &str) -> Vec<Span> {
+    pub fn best_for(&self, name: &str, description: &str) -> Vec<Span> {
         let name = name_stems(name);
         let rarity = |stem: &String| {
             (self.0.len() as f32 / self.0.iter().filter(|(_, counts)| counts.contains_key(stem)).count().max(1) as f32)

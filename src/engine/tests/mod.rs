@@ -1,11 +1,13 @@
 //! The engine over a scripted model, which shows what is fed to it and what the mask lets through.
 
+mod sharing;
+
 use super::*;
 use crate::load::tiny;
 use crate::model::lm::{Feed, Logits, Wanted};
 use crate::{Example, Extractor, Kind, Options, Outcome, Reason, Schema, Task};
 use serde_json::{Value, json};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Default)]
 struct Counts {
@@ -25,6 +27,7 @@ impl Stubborn {
     fn logits(&self, history: &[u32], wanted: &Wanted) -> Logits {
         let text: Vec<_> = history.iter().flat_map(|&token| self.prompter.bytes(token)).copied().collect();
         let text = String::from_utf8_lossy(&text);
+        assert!(!text.contains("POISON"), "the model broke");
         let reply = &self.replies[text.matches("That reply has errors").count().min(self.replies.len() - 1)];
         let start = history.iter().rposition(|&token| token == 1).unwrap();
         let written: Vec<_> =
@@ -49,7 +52,7 @@ impl LanguageModel for Stubborn {
     type State = Vec<u32>;
 
     fn forward(&self, feeds: &mut [Feed<Vec<u32>>]) -> Result<Vec<Logits>> {
-        let (mut logits, mut counts) = (Vec::new(), self.counts.lock().unwrap());
+        let (mut logits, mut counts) = (Vec::new(), self.counts.lock().unwrap_or_else(PoisonError::into_inner));
         counts.passes += 1;
         counts.most_feeds = counts.most_feeds.max(feeds.len());
         for Feed { cache, tokens, outputs } in feeds {
@@ -89,7 +92,7 @@ fn run(task: Task, texts: &[&str], replies: &[&str], settings: Settings) -> (Vec
     let outcomes = Extractor::new(Engine::new(model, prompter(), settings).unwrap(), task)
         .extract_all(texts.iter().copied())
         .collect();
-    (outcomes, std::mem::take(&mut counts.lock().unwrap()))
+    (outcomes, std::mem::take(&mut counts.lock().unwrap_or_else(PoisonError::into_inner)))
 }
 
 fn task(fields: &str) -> Task {
@@ -156,7 +159,8 @@ fn tasks_that_take_turns_keep_their_prefixes_while_there_is_room() {
 fn the_next_turn_of_a_chat_computes_only_what_is_new() {
     use crate::generate::{Message, Role};
     let turns = [Message::new(Role::User, "Filler. ".repeat(100)), Message::new(Role::Assistant, "Noted.")];
-    let [first, next] = [1, 2].map(|count| task("x int").after_chat("", &vec![turns.clone(); count].concat()).unwrap());
+    let [first, next] =
+        [1, 2].map(|count| task("x int").after_chat("", &vec![turns.clone(); count].concat(), "1").unwrap());
     let (rows, alone) = (rows_of_each(&[&first, &next], SETTINGS), rows_of_each(&[&next], SETTINGS));
     assert!(rows[1] + 600 < alone[0], "{rows:?} against {alone:?}");
 }
