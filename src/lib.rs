@@ -94,7 +94,7 @@ pub use {
     engine::grammar::Acceptor,
     engine::tokenizer::Prompter,
     kernels::Kernel,
-    learn::{LearnError, LearnOptions, Learnt, Progress, adapter_opening, learn},
+    learn::{LearnError, LearnOptions, Learnt, Progress, adapter_prefix, learn},
     load::{CatalogueEntry, Device, Family, LoadError, ModelOptions, load_model, load_prompter, model_identity},
     model::disk_cache::DiskCache,
     provider::Model,

@@ -76,7 +76,7 @@ impl Extract {
         if self.dry_run {
             let given = self.text.map(|text| Input::new("text", Ok(text)));
             let documents = given.into_iter().chain(document::read(&inputs, &self.reading.options())?);
-            return preview::print(&self.task.spec()?.task()?, &self.model.model, &self.model.options(), documents);
+            return preview::print(&self.task.spec()?.task()?, &self.model.model, &self.model.cpu_options(), documents);
         }
         let max_repair_rate = self.max_repair_rate;
         let job = self.job(inputs)?;

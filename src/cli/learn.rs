@@ -55,7 +55,7 @@ pub struct Learn {
 
 impl Learn {
     pub fn run(self) -> Result<Status> {
-        prepare_process(self.model.options().threads);
+        prepare_process(self.model.cpu_options().threads);
         let schema = self.schema_options.open_with_rules(&self.schema)?;
         let Solved { examples, places, left_out, .. } =
             Solved::read(&TextFile::read(&self.examples)?, &self.inputs.named(), &self.reading.options())?;
@@ -63,7 +63,7 @@ impl Learn {
             say(format!("{place} is a failure without a value, and is left out"))?;
         }
         let Self { epochs, rank, learning_rate, seed, overwrite, .. } = self;
-        let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options());
+        let (options, model) = (LearnOptions { epochs, rank, learning_rate, seed, overwrite }, self.model.options()?);
         let bar = ProgressBar::no_length()
             .with_style(ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left, {msg}")?);
         let report = |progress| show(progress, &bar, &model.processor());

@@ -2,7 +2,7 @@
 
 use super::{Status, count};
 use anyhow::{Context, Result};
-use formwork::{CatalogueEntry, Device, DiskCache, Download, Family, Kernel, Model, ModelOptions, OnDownload};
+use formwork::{CatalogueEntry, Device, DiskCache, Download, Family, Kernel, Model, ModelOptions, OnDownload, Remote};
 use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
 use std::io::Write;
 use std::sync::Mutex;
@@ -22,9 +22,9 @@ pub struct ModelArgs {
     /// How many threads compute [default: one for each core]
     #[arg(long, value_parser = count())]
     threads: Option<usize>,
-    /// auto, cpu, cuda or metal
-    #[arg(long, default_value = "auto")]
-    device: Device,
+    /// What computes; auto takes a GPU if this build can use one
+    #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "cuda", "metal"])]
+    device: String,
     /// Force a kernel: avx512-vnni, avx-vnni, avx2, neon or portable [default: the fastest]
     #[arg(long, env = "FORMWORK_KERNEL")]
     kernel: Option<Kernel>,
@@ -56,14 +56,26 @@ impl ModelArgs {
     }
 
     fn open_with_key(&self, name: &str, key_variable: &str) -> Result<Model> {
-        match Model::open(name, std::env::var(key_variable).ok().as_deref(), &self.options()) {
+        let options = if Remote::is_url(name) { self.cpu_options() } else { self.options()? };
+        match Model::open(name, std::env::var(key_variable).ok().as_deref(), &options) {
             Err(error) if error.concerns_key => anyhow::bail!("{error}; the key is read from {key_variable}"),
             model => Ok(model?),
         }
     }
 
-    pub fn options(&self) -> ModelOptions {
-        let default = ModelOptions::on(self.device.clone());
+    /// Opens the device.
+    pub fn options(&self) -> Result<ModelOptions> {
+        let device = self.device.parse().map_err(|cause| anyhow::anyhow!("{cause}; use --device cpu"))?;
+        Ok(self.options_on(device))
+    }
+
+    /// For work that runs no model here, and so opens no GPU.
+    pub fn cpu_options(&self) -> ModelOptions {
+        self.options_on(Device::default())
+    }
+
+    fn options_on(&self, device: Device) -> ModelOptions {
+        let default = ModelOptions::on(device);
         let limit = |cache: DiskCache| DiskCache {
             max_bytes: self.cache_gb.map_or(cache.max_bytes, |size| (size * 1e9) as u64),
             ..cache

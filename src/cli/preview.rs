@@ -14,14 +14,14 @@ pub fn print(
     options: &ModelOptions,
     documents: impl IntoIterator<Item = Input>,
 ) -> Result<Status> {
-    let adapter_opening = formwork::adapter_opening(model, task)?;
+    let adapter_prefix = formwork::adapter_prefix(model, task)?;
     let prompter = (!Remote::is_url(model)).then(|| formwork::load_prompter(model, options)).transpose()?;
     let context = prompter.iter().map(|prompter| prompter.context()).chain(options.context).min();
     let in_context = context.map(|context| format!(", in a context of {context}")).unwrap_or_default();
     let at_most = if prompter.is_none() { "at most " } else { "" };
     let preview = |mut messages: Vec<Message>| {
-        if let Some(opening) = &adapter_opening {
-            messages.splice(..messages.len() - 1, opening.iter().cloned());
+        if let Some(prefix) = &adapter_prefix {
+            messages.splice(..messages.len() - 1, prefix.iter().cloned());
         }
         let (prompt, tokens) =
             prompter.as_ref().map_or_else(|| Ok(as_sent(&messages)), |own| own.preview(&messages))?;

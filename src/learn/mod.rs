@@ -192,7 +192,7 @@ impl TrainingRun<'_> {
 
 /// If `model` is an adapter, the messages that it is shown in place of a task's schema and examples.
 /// Fails if it was trained for another schema, as each document otherwise would.
-pub fn adapter_opening(model: &str, task: &Task) -> Result<Option<Arc<[Message]>>, LoadError> {
+pub fn adapter_prefix(model: &str, task: &Task) -> Result<Option<Arc<[Message]>>, LoadError> {
     if !Adapter::is_in(model.as_ref()) {
         return Ok(None);
     }

@@ -233,3 +233,10 @@ fn schema_check_reports_and_tests_instances() {
         "{report}"
     );
 }
+
+#[test]
+#[cfg(not(feature = "cuda"))]
+fn a_dry_run_opens_no_device() {
+    let run = Folder::with(&[]).extract(&["--text", "a", "--device", "cuda", "--dry-run"]);
+    assert_eq!(run.status, 0, "{}", run.errors);
+}

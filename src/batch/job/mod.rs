@@ -107,7 +107,7 @@ impl Job {
 
     fn start(self, report: &mut dyn FnMut(Event) -> std::io::Result<()>) -> Result<Summary> {
         let (started, task, written) = (Instant::now(), self.spec.task()?, self.written_paths());
-        crate::learn::adapter_opening(self.model.name(), &task)?;
+        crate::learn::adapter_prefix(self.model.name(), &task)?;
         let files = self.inputs.document_files(&written)?;
         let read_too = [self.spec.files(), vec![self.model.name().into()]].concat();
         refuse_to_replace_inputs(&written, &self.inputs, &read_too)?;
