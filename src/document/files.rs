@@ -3,7 +3,7 @@
 use super::{Format, JobFile, MAX_DOCUMENT_BYTES};
 use anyhow::{Context, Result, ensure};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 const STANDARD_INPUT: &str = "-";
 
@@ -83,15 +83,18 @@ fn walk(root: PathBuf) -> Box<dyn Iterator<Item = InputFile> + Send> {
     }))
 }
 
-/// A byte that is not UTF-8 is spelt as `\xe9`, so that two such names stay two.
+/// A byte that is not UTF-8 is spelt as `\xe9`, so that two such names stay two. Folders are parted by `/`
+/// on every system, so that ids are the same on all.
 fn name_of(path: &Path) -> String {
     let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
-    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+    chunks
+        .map(|chunk| format!("{}{}", chunk.valid().replace(MAIN_SEPARATOR, "/"), chunk.invalid().escape_ascii()))
+        .collect()
 }
 
-/// Word keeps a `~$` file beside each that it has open.
+/// Word keeps a `~$` file beside each that it has open, and Windows' Explorer keeps files of its own.
 fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || name.starts_with("~$")
+    name.starts_with('.') || name.starts_with("~$") || ["thumbs.db", "desktop.ini"].contains(&&*name.to_lowercase())
 }
 
 impl InputFile {

@@ -359,6 +359,7 @@ fn damaged_text_and_other_code_pages_are_refused_and_not_garbled() {
         ("in/b", b"\xd1\xf7\xe5\xf2 17"),
         ("in/c", b"\x84Fu\xdf\x93, Gr\xf6\xdfe"),
         ("in/~$d.docx", b""),
+        ("in/Thumbs.db", b"\0"),
     ]);
     let run = folder.extract(&["in", "--with-text"]);
     assert_eq!(run.column("/error/reason"), json!(["bad_input", "bad_input", null]));
