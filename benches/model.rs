@@ -9,7 +9,7 @@ use candle_core::Tensor;
 use candle_transformers::models::llama;
 use clap::Parser;
 use formwork::generate::{Message, Role};
-use formwork::internals::{Cache, Feed, LanguageModel, Logits, Wanted, load_decoder, load_reference};
+use formwork::internals::{Cache, Feed, LanguageModel, LogitSelection, Logits, load_decoder, load_reference};
 use formwork::{Device, Kernel, ModelOptions};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -66,7 +66,7 @@ fn main() -> Result<()> {
                 model.forward(&mut [Feed {
                     cache: &mut cache,
                     tokens,
-                    outputs: &[(tokens.len() - 1, Wanted::All)],
+                    outputs: &[(tokens.len() - 1, LogitSelection::All)],
                 }])?;
             }
         }
@@ -164,7 +164,7 @@ fn print_plain_rate(folder: &Path, documents: &[(String, String)]) -> Result<()>
 }
 
 fn log_probabilities(model: &impl LanguageModel, tokens: &[u32]) -> Result<Vec<Vec<f64>>> {
-    let outputs: Vec<_> = (0..tokens.len()).map(|index| (index, Wanted::All)).collect();
+    let outputs: Vec<_> = (0..tokens.len()).map(|index| (index, LogitSelection::All)).collect();
     let normalise = |Logits { values: logits, .. }| {
         let total = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln();
         logits.into_iter().map(|logit| f64::from(logit) - total).collect()

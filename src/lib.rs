@@ -108,5 +108,5 @@ pub mod internals {
     pub use crate::load::tiny::SEED as TINY_SEED;
     pub use crate::load::tiny_files::{tiny_files, tiny_gguf};
     pub use crate::load::{load_decoder, load_reference};
-    pub use crate::model::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
+    pub use crate::model::lm::{Cache, Feed, LanguageModel, LogitSelection, Logits};
 }

@@ -1,6 +1,6 @@
 //! Picks a token from those that the mask allows. The mask applies whether greedy or not.
 
-use crate::model::lm::{Logits, Wanted};
+use crate::model::lm::{LogitSelection, Logits};
 use llguidance::toktrie::SimpleVob;
 
 /// Up to this many allowed tokens, computing only their logits is cheaper than computing all.
@@ -8,10 +8,10 @@ const FEW_TOKENS: usize = 400;
 /// Where more are allowed, only this many of the likeliest take part in a choice.
 const SHORTLIST: usize = 40;
 
-pub fn wanted(mask: Option<&SimpleVob>) -> Wanted {
+pub fn wanted(mask: Option<&SimpleVob>) -> LogitSelection {
     match mask {
-        Some(mask) if mask.num_set() <= FEW_TOKENS => Wanted::Only(mask.to_list()),
-        _ => Wanted::Likeliest { count: SHORTLIST, mask: mask.map(|mask| mask.as_slice().to_vec()) },
+        Some(mask) if mask.num_set() <= FEW_TOKENS => LogitSelection::Only(mask.to_list()),
+        _ => LogitSelection::Likeliest { count: SHORTLIST, mask: mask.map(|mask| mask.as_slice().to_vec()) },
     }
 }
 

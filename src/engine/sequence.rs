@@ -6,7 +6,7 @@ use super::sampler::{self, Sampler};
 use crate::engine::grammar::GrammarState;
 use crate::engine::tokenizer::Prompter;
 use crate::generate::{Finish, Likelihood, Reply, Request, Usage};
-use crate::model::lm::{Cache, Feed, Logits, Wanted};
+use crate::model::lm::{Cache, Feed, LogitSelection, Logits};
 use anyhow::{Result, ensure};
 use llguidance::toktrie::SimpleVob;
 use std::time::{Duration, Instant};
@@ -68,7 +68,7 @@ struct Plan {
     first_position: usize,
     /// Pending tokens, and then a draft.
     tokens: Vec<u32>,
-    outputs: Vec<(usize, Wanted)>,
+    outputs: Vec<(usize, LogitSelection)>,
     /// One for each output.
     masks: Vec<Option<SimpleVob>>,
 }

@@ -4,7 +4,7 @@ use super::frozen::{Frozen, to_rows, to_tensor};
 use super::gradients::node;
 use crate::kernels::{Activation, Cpu};
 use crate::load::adapter::Factors;
-use crate::model::lm::{Feed, Logits, Wanted};
+use crate::model::lm::{Feed, LogitSelection, Logits};
 use crate::model::{Attention, Backend, RowPosition, TensorBackend, Weights, try_map};
 use anyhow::Result;
 use candle_core::{DType, Tensor, Var};
@@ -61,7 +61,7 @@ impl Backend for LoraBackend {
         try_map(matrices, |matrix| Ok(matrix.forward(rows)?))
     }
 
-    fn logits(&self, rows: &Tensor, table: &LoraLinear, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+    fn logits(&self, rows: &Tensor, table: &LoraLinear, wanted: &[&LogitSelection]) -> Result<Vec<Logits>> {
         self.tensors.fetch(&table.forward(rows)?, wanted)
     }
 

@@ -160,7 +160,7 @@ mod tests {
     use super::*;
     use crate::kernels::Kernel;
     use crate::load::tiny;
-    use crate::model::lm::{LanguageModel, Wanted};
+    use crate::model::lm::{LanguageModel, LogitSelection};
 
     fn example() -> TokenisedExample {
         let mut random = fastrand::Rng::with_seed(4);
@@ -182,7 +182,7 @@ mod tests {
     /// By the forward pass that extraction uses.
     fn loss(trainer: &Trainer) -> f64 {
         let TokenisedExample { tokens, prompt_length } = example();
-        let outputs: Vec<_> = (prompt_length - 1..tokens.len() - 1).map(|index| (index, Wanted::All)).collect();
+        let outputs: Vec<_> = (prompt_length - 1..tokens.len() - 1).map(|index| (index, LogitSelection::All)).collect();
         let logits = trainer
             .decoder
             .forward(&mut [Feed { cache: &mut Cache::default(), tokens: &tokens, outputs: &outputs }])

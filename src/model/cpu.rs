@@ -3,7 +3,7 @@
 use super::{Attention, Backend, Config, RowPosition, Weights, repack};
 use crate::kernels::{Activation, Cpu, Heads, Matrix, PAGE_POSITIONS, PANEL, Page, Queries, Rows, SharedBytes};
 use crate::model::disk_cache::DiskCache;
-use crate::model::lm::{Feed, Logits, Wanted};
+use crate::model::lm::{Feed, LogitSelection, Logits};
 use anyhow::Result;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -153,9 +153,9 @@ impl Backend for CpuBackend {
     }
 
     /// Two products: rows that want every logit, and rows that want few, with only those panels.
-    fn logits(&self, rows: &Rows, table: &Matrix, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+    fn logits(&self, rows: &Rows, table: &Matrix, wanted: &[&LogitSelection]) -> Result<Vec<Logits>> {
         let mut logits = vec![Vec::new(); wanted.len()];
-        let only = |row: usize| if let Wanted::Only(tokens) = wanted[row] { Some(tokens) } else { None };
+        let only = |row: usize| if let LogitSelection::Only(tokens) = wanted[row] { Some(tokens) } else { None };
         let (narrow, wide): (Vec<_>, Vec<_>) = (0..wanted.len()).partition(|&row| only(row).is_some());
         if !wide.is_empty() {
             let [all] = self.cpu.multiply(&rows.select(&wide), [table]);

@@ -15,7 +15,7 @@ pub struct Cache<State> {
 
 /// Which logits are wanted at a position.
 #[derive(Clone, Debug)]
-pub enum Wanted {
+pub enum LogitSelection {
     All,
     /// Only those of these tokens, in this order.
     Only(Vec<u32>),
@@ -37,7 +37,7 @@ pub struct Feed<'a, State> {
     pub cache: &'a mut Cache<State>,
     pub tokens: &'a [u32],
     /// Ascending indices into `tokens`, after each of which logits are wanted.
-    pub outputs: &'a [(usize, Wanted)],
+    pub outputs: &'a [(usize, LogitSelection)],
 }
 
 pub trait LanguageModel: Send {

@@ -17,7 +17,7 @@ pub use tensors::{TensorBackend, fused};
 pub use weights::{Location, Stored, Weights};
 
 use crate::kernels::Activation;
-use crate::model::lm::{Cache, Feed, LanguageModel, Logits, Wanted};
+use crate::model::lm::{Cache, Feed, LanguageModel, LogitSelection, Logits};
 use anyhow::{Result, ensure};
 use config::{FINAL_NORM, PROJECTIONS};
 
@@ -72,7 +72,7 @@ pub trait Backend: Send {
         plan: &Self::Plan,
         queries: &Self::Rows,
     ) -> Result<Self::Rows>;
-    fn logits(&self, rows: &Self::Rows, table: &Self::Matrix, wanted: &[&Wanted]) -> Result<Vec<Logits>>;
+    fn logits(&self, rows: &Self::Rows, table: &Self::Matrix, wanted: &[&LogitSelection]) -> Result<Vec<Logits>>;
     fn pass_cost_in_rows(&self) -> f32;
 
     /// On a CPU: enough rows to make up for reading the weights, and few enough to stay in the CPU's cache.

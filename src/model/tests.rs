@@ -59,7 +59,7 @@ pub fn forward<M: LanguageModel>(model: &M, feeds: &mut [Feed<M::State>]) -> Vec
 /// Feeds two sequences side by side, in chunks and with a rollback, and returns the logits of the last three tokens of each.
 fn ragged<M: LanguageModel>(model: &M, long: &[u32], short: &[u32]) -> Vec<Vec<f32>> {
     let (mut first, mut second) = (Cache::default(), Cache::default());
-    let last_three = |length: usize| [3, 2, 1].map(|back| (length - back, Wanted::All));
+    let last_three = |length: usize| [3, 2, 1].map(|back| (length - back, LogitSelection::All));
     model.forward(&mut [Feed { cache: &mut first, tokens: &[&long[..70], &[9; 5]].concat(), outputs: &[] }]).unwrap();
     first.length = 70;
     let mut feeds = [
@@ -96,7 +96,7 @@ fn cpu_logits_do_not_depend_on_chunks_neighbours_or_threads() {
     for kernel in Kernel::available() {
         let (model, mut cache) = (on_kernels(kernel, 1), Cache::default());
         let mut feed = |token: &u32| {
-            forward(&model, &mut [Feed { cache: &mut cache, tokens: &[*token], outputs: &[(0, Wanted::All)] }])
+            forward(&model, &mut [Feed { cache: &mut cache, tokens: &[*token], outputs: &[(0, LogitSelection::All)] }])
         };
         let one_by_one: Vec<_> = long.iter().flat_map(&mut feed).collect();
         assert_eq!(one_by_one[147..], ragged(&on_kernels(kernel, 3), &long, &short)[..3]);
@@ -107,7 +107,7 @@ fn cpu_logits_do_not_depend_on_chunks_neighbours_or_threads() {
 fn sequences_that_share_a_cache_do_not_disturb_each_other() {
     let (model, prompt, mut shared) = (on_kernels(Kernel::fastest(), 2), tokens(1, 100), Cache::default());
     model.forward(&mut [Feed { cache: &mut shared, tokens: &prompt, outputs: &[] }]).unwrap();
-    let outputs = &[(1, Wanted::Only(vec![5, 200, 201]))];
+    let outputs = &[(1, LogitSelection::Only(vec![5, 200, 201]))];
     let (mut first, mut second) = (shared.clone(), shared);
     let together = model
         .forward(&mut [
@@ -119,7 +119,7 @@ fn sequences_that_share_a_cache_do_not_disturb_each_other() {
         let feed = Feed {
             cache: &mut Cache::default(),
             tokens: &[&prompt, &ending[..]].concat(),
-            outputs: &[(101, Wanted::All)],
+            outputs: &[(101, LogitSelection::All)],
         };
         let all = forward(&model, &mut [feed]).remove(0);
         assert_eq!(narrow.values, [all[5], all[200], all[201]]);
@@ -170,7 +170,8 @@ fn tensors_agree_with_the_kernels_and_with_their_differentiable_form_on_any_batc
             let mut plan = || {
                 let longest = random.choice([2, 2, 2, 20, 20, 70, 300]).unwrap();
                 let tokens = tokens(random.u64(..), random.usize(longest / 2..=longest));
-                let outputs = (0..tokens.len()).rev().take(random.usize(..3)).rev().map(|index| (index, Wanted::All));
+                let outputs =
+                    (0..tokens.len()).rev().take(random.usize(..3)).rev().map(|index| (index, LogitSelection::All));
                 (outputs.collect::<Vec<_>>(), tokens)
             };
             let plans: Vec<_> = caches.iter().map(|_| plan()).collect();
@@ -222,7 +223,11 @@ fn the_likeliest_allowed_tokens_are_found_on_the_device() {
         // Shorter than the vocabulary, as a tokenizer's can be, and the last allows everything.
         let word = |_| (0..32).map(|bit| u32::from(random.u8(..) <= density) << bit).sum::<u32>();
         let mask: Option<Vec<_>> = Some((0..8).map(word).collect()).filter(|_| density < 255);
-        let outputs = [Wanted::All, Wanted::Only(vec![200, 7]), Wanted::Likeliest { count: 3, mask: mask.clone() }];
+        let outputs = [
+            LogitSelection::All,
+            LogitSelection::Only(vec![200, 7]),
+            LogitSelection::Likeliest { count: 3, mask: mask.clone() },
+        ];
         let feed =
             Feed { cache: &mut Cache::default(), tokens: &tokens(7, 5), outputs: &outputs.map(|wanted| (4, wanted)) };
         let [all, only, likeliest] = &model.forward(&mut [feed]).unwrap()[..] else { panic!("three were wanted") };

@@ -4,7 +4,7 @@ mod sharing;
 
 use super::*;
 use crate::load::tiny;
-use crate::model::lm::{Feed, Logits, Wanted};
+use crate::model::lm::{Feed, LogitSelection, Logits};
 use crate::{Example, Extractor, Kind, Options, Outcome, Reason, Schema, Task};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -24,7 +24,7 @@ struct Stubborn {
 }
 
 impl Stubborn {
-    fn logits(&self, history: &[u32], wanted: &Wanted) -> Logits {
+    fn logits(&self, history: &[u32], wanted: &LogitSelection) -> Logits {
         let text: Vec<_> = history.iter().flat_map(|&token| self.prompter.bytes(token)).copied().collect();
         let text = String::from_utf8_lossy(&text);
         assert!(!text.contains("POISON"), "the model broke");
@@ -40,7 +40,7 @@ impl Stubborn {
             _ => 0.0,
         };
         match wanted {
-            Wanted::Only(tokens) => {
+            LogitSelection::Only(tokens) => {
                 Logits { values: tokens.iter().copied().map(logit).collect(), tokens: Some(tokens.clone()) }
             }
             _ => Logits { values: (0..tiny::tokens().len() as u32).map(logit).collect(), tokens: None },

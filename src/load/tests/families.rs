@@ -81,8 +81,11 @@ impl Case {
         model.forward(&mut [Feed { cache: &mut cache, tokens: &tokens[..100], outputs: &[] }]).unwrap();
         // A second sequence makes the first hundred tokens a shared prompt.
         let mut other = cache.clone();
-        let mut feeds =
-            [&mut cache, &mut other].map(|cache| Feed { cache, tokens: &tokens[100..], outputs: &[(49, Wanted::All)] });
+        let mut feeds = [&mut cache, &mut other].map(|cache| Feed {
+            cache,
+            tokens: &tokens[100..],
+            outputs: &[(49, LogitSelection::All)],
+        });
         relative_error(&forward(model, &mut feeds)[1], &self.logits)
     }
 }

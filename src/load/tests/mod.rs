@@ -6,7 +6,7 @@ mod text;
 use super::*;
 use crate::engine::tokenizer::Passages;
 use crate::generate::{Message, Role};
-use crate::model::lm::{Cache, Feed, LanguageModel, Wanted};
+use crate::model::lm::{Cache, Feed, LanguageModel, LogitSelection};
 use crate::model::tests::{forward, relative_error};
 use crate::{Extractor, Options, Outcome, Schema, Task};
 use candle_core::quantized::GgmlDType;
@@ -39,7 +39,8 @@ fn options(disk_cache: Option<DiskCache>) -> ModelOptions {
 }
 
 fn last_logits(model: &impl LanguageModel) -> Tensor {
-    let feed = Feed { cache: &mut Cache::default(), tokens: &TOKENS, outputs: &[(TOKENS.len() - 1, Wanted::All)] };
+    let feed =
+        Feed { cache: &mut Cache::default(), tokens: &TOKENS, outputs: &[(TOKENS.len() - 1, LogitSelection::All)] };
     Tensor::new(forward(model, &mut [feed]), &Device::Cpu).unwrap()
 }
 

@@ -4,7 +4,7 @@
 //! with the highest peaks, so the device finds each block's peak and then gives up only those blocks.
 
 use super::TensorBackend;
-use crate::model::lm::{Logits, Wanted};
+use crate::model::lm::{LogitSelection, Logits};
 use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 
@@ -12,13 +12,13 @@ use candle_core::{DType, Tensor};
 const BLOCK: usize = u32::BITS as usize;
 
 impl TensorBackend {
-    pub fn fetch(&self, logits: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+    pub fn fetch(&self, logits: &Tensor, wanted: &[&LogitSelection]) -> Result<Vec<Logits>> {
         let vocabulary = logits.dim(1)?;
         let mut likeliest = self.likeliest(logits, wanted)?.into_iter();
         let tokens = wanted.iter().map(|wanted| match wanted {
-            Wanted::All => (0..vocabulary as u32).collect(),
-            Wanted::Only(tokens) => tokens.clone(),
-            Wanted::Likeliest { .. } => likeliest.next().unwrap_or_default(),
+            LogitSelection::All => (0..vocabulary as u32).collect(),
+            LogitSelection::Only(tokens) => tokens.clone(),
+            LogitSelection::Likeliest { .. } => likeliest.next().unwrap_or_default(),
         });
         let tokens: Vec<Vec<_>> = tokens.collect();
         ensure!(
@@ -38,11 +38,11 @@ impl TensorBackend {
     }
 
     /// For each row that wants its likeliest tokens, the allowed ones of its best blocks, in order.
-    fn likeliest(&self, logits: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Vec<u32>>> {
+    fn likeliest(&self, logits: &Tensor, wanted: &[&LogitSelection]) -> Result<Vec<Vec<u32>>> {
         let (vocabulary, mut rows, mut counts, mut words) = (logits.dim(1)?, Vec::new(), Vec::new(), Vec::new());
         let blocks = vocabulary.div_ceil(BLOCK);
         for (row, wanted) in wanted.iter().enumerate() {
-            if let Wanted::Likeliest { count, mask } = wanted {
+            if let LogitSelection::Likeliest { count, mask } = wanted {
                 rows.push(row);
                 counts.push(blocks.min(*count));
                 words.extend(

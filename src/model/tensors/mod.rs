@@ -7,7 +7,7 @@ mod logits;
 
 use super::{Attention, Backend, Config, RowPosition, Weights, try_map};
 use crate::kernels::{Activation, Heads};
-use crate::model::lm::{Feed, Logits, Wanted};
+use crate::model::lm::{Feed, LogitSelection, Logits};
 use anyhow::Result;
 use attention::Groups;
 use cache::{Slots, Store};
@@ -150,7 +150,7 @@ impl Backend for TensorBackend {
         Ok(attended.transpose(0, 1)?.reshape(queries.shape())?)
     }
 
-    fn logits(&self, rows: &Tensor, table: &Tensor, wanted: &[&Wanted]) -> Result<Vec<Logits>> {
+    fn logits(&self, rows: &Tensor, table: &Tensor, wanted: &[&LogitSelection]) -> Result<Vec<Logits>> {
         self.fetch(&rows.matmul(&table.t()?)?, wanted)
     }
 
