@@ -1,8 +1,10 @@
 //! The short way to write a schema: `name, age int, email?, tags []`.
 
 use super::SchemaError;
+use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
+const LINE_ENDS: [char; 2] = ['\n', '\r'];
 const TYPES: &str = "str, int, number, bool, date, time, datetime, email, url, a|b|c, or one of them in []";
 
 /// Tells a field list from the name of a file that is missing.
@@ -13,9 +15,10 @@ pub fn is_plausible(text: &str) -> bool {
 
 /// Fields are parted by commas or, if there are several lines, by lines, so that a description may hold commas.
 pub fn to_schema(list: &str) -> Result<Value, SchemaError> {
-    let separator = if list.trim().contains('\n') { '\n' } else { ',' };
+    let separators = if list.trim().contains(LINE_ENDS) { &LINE_ENDS[..] } else { &[','] };
     let mut properties = Map::new();
-    for field in list.split(separator).map(|field| field.trim().trim_end_matches(',')).filter(|field| !field.is_empty())
+    for field in
+        list.split(separators).map(|field| field.trim().trim_end_matches(',')).filter(|field| !field.is_empty())
     {
         let (name, schema) = parse_field(field).map_err(SchemaError::FieldList)?;
         if properties.insert(name.to_owned(), schema).is_some() {
@@ -31,13 +34,15 @@ pub fn to_schema(list: &str) -> Result<Value, SchemaError> {
 
 fn parse_field(field: &str) -> Result<(&str, Value), String> {
     let (head, description) = field.split_once(':').unwrap_or((field, ""));
-    let (name, kind) = head.split_at(head.find([' ', '\t', '[', '?']).unwrap_or(head.len()));
-    // `age: int` names a type, not a description.
+    let ends_name = |character: char| character.is_whitespace() || "[?".contains(character);
+    let (name, kind) = head.split_at(head.find(ends_name).unwrap_or(head.len()));
+    // `age: int` names a type, not a description, and `age: int: in years` gives both.
+    let (first_part, rest) = description.split_once(": ").unwrap_or((description, ""));
     let is_type = kind.replace('?', "").trim().is_empty()
-        && !description.trim().is_empty()
-        && parse_type(description.replace('?', "").trim()).is_some();
+        && !first_part.trim().is_empty()
+        && parse_type(first_part.replace('?', "").trim()).is_some();
     let (kind, description) =
-        if is_type { (format!("{kind}{description}"), "") } else { (kind.to_owned(), description) };
+        if is_type { (format!("{kind}{first_part}"), rest) } else { (kind.to_owned(), description) };
     if name.is_empty() {
         return Err(format!("{field:?} has no name"));
     }
@@ -63,7 +68,8 @@ fn parse_type(kind: &str) -> Option<Value> {
         return Some(json!({"type": "array", "items": parse_type(item.trim())?}));
     }
     if kind.contains('|') {
-        return Some(json!({"type": "string", "enum": kind.split('|').map(str::trim).collect::<Vec<_>>()}));
+        let options: IndexSet<_> = kind.split('|').map(str::trim).filter(|option| !option.is_empty()).collect();
+        return (options.len() > 1).then(|| json!({"type": "string", "enum": Vec::from_iter(options)}));
     }
     let formatted = |format: &str| json!({"type": "string", "format": format});
     Some(match &*kind.to_lowercase() {

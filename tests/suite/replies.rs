@@ -72,6 +72,9 @@ fn noise_around_the_answer_is_passed_over() {
         assert_eq!(schema.read_reply(reply), Ok(json!({"n": 4})), "{reply}");
     }
     assert_eq!(anything().read_reply("<think>7?</think> ```json\n\"[4]\"\n```"), Ok(json!("[4]")));
+    for text in ["[", "a {", "<think>", "[1] </think> [2]"] {
+        assert_eq!(anything().read_reply(&format!("<think>[0]</think>\n{}", json!(text))), Ok(json!(text)));
+    }
 }
 
 /// Writes a value with every slip that has one reading.

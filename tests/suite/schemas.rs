@@ -168,6 +168,24 @@ fn a_field_list_is_a_schema() {
 }
 
 #[test]
+fn a_field_list_means_the_same_however_it_was_typed() {
+    let cases = [
+        ("age\u{a0}int, due\u{c}date", "age int, due date"),
+        ("name\rage int: in years, whole", "name\nage int: in years, whole"),
+        ("size S||M|S|", "size S|M"),
+        ("size: S|M: on the label", "size S|M: on the label"),
+        ("kind: the kind: a|b", "kind str: the kind: a|b"),
+        ("note: yes|", "note str: yes|"),
+    ];
+    for (typed, clean) in cases {
+        let [typed, clean] = [typed, clean].map(|list| Schema::from_field_list(list).unwrap());
+        assert_eq!(typed.source(), clean.source());
+    }
+    assert_eq!(open("at: 9:30|10:00").unwrap().source()["properties"]["at"]["enum"], json!(["9:30", "10:00"]));
+    assert!(open("size S|").err().unwrap().to_string().contains("is not a type"));
+}
+
+#[test]
 fn the_ready_schemas_examples_are_valid() {
     for ready in ReadySchema::ALL {
         let examples = formwork::Example::read_lines(ready.examples).unwrap();
