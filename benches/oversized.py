@@ -71,6 +71,12 @@ def values() -> Iterator[tuple[str, Schema, Any]]:
     yield "allOf doubles with the value", {"allOf": [branch, branch]}, deep(60, 1)
     yield "anyOf doubles with the value", {"anyOf": [branch, branch]}, deep(60, 1)
     yield "patterns double with the value", {**branch, "patternProperties": {"a": ROOT, ".": ROOT}}, deep(60, 1)
+    for keyword, draft in [("$ref", "2020-12"), ("$dynamicRef", "2020-12"), ("$recursiveRef", "2019-09")]:
+        loose = {"properties": {"a": {keyword: "#"}}}
+        doubled = {"$schema": f"https://json-schema.org/draft/{draft}/schema", "allOf": [loose, loose]}
+        yield f"{keyword} doubles with a valid value", doubled, deep(60, 1)
+    looping = {"allOf": [ROOT, {"properties": {"a": ROOT}}], "properties": {"a": ROOT}}
+    yield "a loop doubles with a valid value", {"anyOf": [looping]}, deep(60, 1)
     closed = {"anyOf": [branch, branch, {"type": "integer"}], "unevaluatedProperties": False}
     yield "unevaluatedProperties, valid", closed, deep(60, 1)
     inline = nested(24, lambda inner: {"anyOf": [record({"a": inner})], "unevaluatedProperties": False}, True)
@@ -82,7 +88,18 @@ def values() -> Iterator[tuple[str, Schema, Any]]:
     yield "a long way round at each level", long_way, deep(127, 1)
     yield "500 errors for each item", {"items": {"anyOf": [{"const": f"c{at}"} for at in range(500)]}}, [0] * 50_000
     yield "a long enum in each error", {"items": {"enum": [f"option {at}" for at in range(5000)]}}, [0] * 50_000
-    yield "a long name in each error", {"items": {"required": ["name" * 100_000]}}, [{}] * 50_000
+    long = "name" * 100_000
+    quoted: list[tuple[Schema, Any]] = [
+        ({"required": [long]}, {}),
+        ({"dependentRequired": {"a": [long]}}, {"a": 0}),
+        ({"const": long}, 0),
+        ({"not": {"description": long}}, 0),
+        ({"pattern": long[:19_000]}, ""),
+        ({"$ref": f"#/items/$defs/{long}", "$defs": {long: STRING}}, 0),
+        ({"x-rules": [{"rule": "false", "message": long}]}, 0),
+    ]
+    for schema, item in quoted:
+        yield f"a long {next(iter(schema))} in each error", {"items": schema}, [item] * 100_000
     yield "a large value in each error", {"allOf": [{"maxItems": at} for at in range(1000)]}, [0] * 100_000
 
 

@@ -53,8 +53,7 @@ impl ParseError {
 
 /// Reads the value that begins at `start`, and ignores what follows it.
 pub fn parse_prefix(text: &str, start: usize, dialect: Dialect) -> Result<Parsed<'_>, ParseError> {
-    let parsed =
-        Parsed { text, tokens: Vec::new(), unescaped: String::new(), span: start..start, depth: 0, verbatim: true };
+    let parsed = Parsed::new(text, start);
     let mut parser =
         Parser { bytes: text.as_bytes(), at: start, dialect, keys: Vec::new(), problem: Problem::Cut, parsed };
     match parser.root() {
@@ -144,10 +143,12 @@ impl Parser<'_> {
     }
 
     fn container(&mut self, opener: u8, depth: usize) -> Option<()> {
-        if depth > MAX_DEPTH {
-            return self.fail(Problem::TooDeep);
+        if depth > self.parsed.depth() {
+            if depth > MAX_DEPTH {
+                return self.fail(Problem::TooDeep);
+            }
+            self.parsed.depth = depth as u8;
         }
-        self.parsed.depth = self.parsed.depth.max(depth);
         let (kind, closer, expected) =
             if opener == b'{' { (Kind::Object, b'}', "`,` or `}`") } else { (Kind::Array, b']', "`,` or `]`") };
         let (index, first_key, mut count) = (self.parsed.tokens.len(), self.keys.len(), 0);

@@ -1,5 +1,5 @@
 //! A parsed value that still points into its text. The validator walks it as it is, which is
-//! several times faster than building a `Value` first. Each look that it takes counts against the [`budget`].
+//! several times faster than building a `Value` first.
 
 use super::budget;
 use jsonschema::JsonType;
@@ -11,7 +11,7 @@ use std::ops::Range;
 /// The steps of beginning to walk a list or an object.
 const WALK_STEPS: usize = 16;
 /// The bytes of one of the validator's errors, and of each part of the `Value` that it holds.
-const ERROR_BYTES: usize = 512;
+const ERROR_BYTES: u32 = 512;
 const VALUE_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,12 +41,27 @@ pub struct Parsed<'a> {
     pub(super) tokens: Vec<Token>,
     pub(super) unescaped: String,
     pub(super) span: Range<usize>,
-    pub(super) depth: usize,
+    pub(super) depth: u8,
     /// Whether the span is strict JSON on one line.
     pub(super) verbatim: bool,
+    /// Whether each look at it counts against the budget, which slows validation by a tenth.
+    pub is_metered: bool,
+    /// What one of the validator's errors holds, besides a copy of its value.
+    error_bytes: u32,
 }
 
 impl<'a> Parsed<'a> {
+    pub(super) fn new(text: &'a str, start: usize) -> Self {
+        let (tokens, unescaped, span) = (Vec::new(), String::new(), start..start);
+        Self { text, tokens, unescaped, span, depth: 0, verbatim: true, is_metered: false, error_bytes: ERROR_BYTES }
+    }
+
+    /// Meters it for listing errors, each of which holds its path, and may quote this much of the schema.
+    pub fn meter_errors(&mut self, quoted_bytes: usize) {
+        let more = u32::try_from(2 * self.root().longest_pointer() + quoted_bytes).unwrap_or(u32::MAX);
+        (self.is_metered, self.error_bytes) = (true, ERROR_BYTES.saturating_add(more));
+    }
+
     pub fn root(&self) -> Node<'_> {
         Node { parsed: self, index: 0 }
     }
@@ -62,7 +77,7 @@ impl<'a> Parsed<'a> {
 
     /// How many lists and objects lie within each other.
     pub fn depth(&self) -> usize {
-        self.depth
+        self.depth.into()
     }
 
     /// The value as strict JSON on one line.
@@ -90,18 +105,30 @@ impl<'a> Node<'a> {
     }
 
     #[inline(always)]
+    fn spend(self, steps: impl FnOnce(Self) -> usize) {
+        #[cold]
+        #[inline(never)]
+        fn count<'a>(node: Node<'a>, steps: impl FnOnce(Node<'a>) -> usize) {
+            budget::spend(steps(node));
+        }
+        if self.parsed.is_metered {
+            count(self, steps);
+        }
+    }
+
+    #[inline(always)]
     fn text(self) -> &'a str {
         self.parsed.string(self.token())
     }
 
     #[inline(always)]
     fn children(self) -> Children<'a> {
-        budget::spend(WALK_STEPS + self.token().start as usize);
+        self.spend(|node| WALK_STEPS + node.token().start as usize);
         Children { next: Node { index: self.index + 1, ..self }, end: self.token().end as usize }
     }
 
     /// The bytes of the longest JSON Pointer into it.
-    pub fn longest_pointer(self) -> usize {
+    fn longest_pointer(self) -> usize {
         let longest = match self.token().kind {
             Kind::Array => self.children().map(|item| 4 + item.longest_pointer()).max(),
             Kind::Object => Members(self.children()).map(|(key, node)| 1 + key.len() + node.longest_pointer()).max(),
@@ -178,7 +205,7 @@ impl json::Json for Text {
 
     fn with_string_node<T>((): &mut (), text: &str, visit: impl FnOnce(Node<'_>) -> T) -> T {
         let tokens = vec![Token { kind: Kind::String, start: 0, end: text.len() as u32 }];
-        visit(Parsed { text, tokens, unescaped: String::new(), span: 0..0, depth: 0, verbatim: false }.root())
+        visit(Parsed { tokens, verbatim: false, ..Parsed::new(text, 0) }.root())
     }
 }
 
@@ -199,13 +226,13 @@ impl<'a> json::Node<'a, Text> for Node<'a> {
 
     #[inline]
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        budget::spend(1);
+        self.spend(|_| 1);
         self.is_string().then(|| self.text().into())
     }
 
     #[inline]
     fn as_number(&self) -> Option<Self> {
-        budget::spend(1);
+        self.spend(|_| 1);
         (self.token().kind == Kind::Number).then_some(*self)
     }
 
@@ -240,7 +267,7 @@ impl<'a> json::Node<'a, Text> for Node<'a> {
 
     /// The validator calls this for each error.
     fn to_value(&self) -> Cow<'a, Value> {
-        budget::spend(ERROR_BYTES + self.value_bytes());
+        self.spend(|node| node.parsed.error_bytes as usize + node.value_bytes());
         Cow::Owned(self.value())
     }
 

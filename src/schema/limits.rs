@@ -24,7 +24,7 @@ const MAX_RULE_BYTES: usize = 50_000;
 /// The validator recurses through a chain at each level of a value, so the stack bounds their product.
 const MAX_RECURSION: usize = 1024;
 /// The steps that checking a value may take, and the further ones for each of its bytes.
-const BASE_STEPS: usize = 64_000_000;
+const BASE_STEPS: usize = 50_000_000;
 const STEPS_PER_BYTE: usize = 200;
 
 /// Keywords that apply subschemas to the value itself, and those that apply them to its parts.
@@ -55,6 +55,9 @@ pub struct Size {
     rule_bytes: usize,
     depth: usize,
     chain: usize,
+    has_unevaluated: bool,
+    /// The most of the schema that one of the validator's errors copies.
+    pub quoted_bytes: usize,
 }
 
 /// `what` completes "more than 100 ...".
@@ -109,6 +112,11 @@ impl Size {
     /// How deep a value may nest.
     pub fn max_value_depth(&self) -> usize {
         MAX_RECURSION / self.chain.max(1)
+    }
+
+    /// Whether just telling if a value is valid can run away. Otherwise the validator remembers what it has tried.
+    pub fn needs_budget(&self) -> bool {
+        self.has_unevaluated || self.rule_bytes > 0
     }
 
     /// Whether it is safe to give to an algorithm that recurses, may take exponential time, and cannot be stopped.
@@ -169,6 +177,8 @@ impl<'a> Graph<'a> {
     fn own_size(&mut self, schema: &'a Value) -> Result<Size, SchemaError> {
         let mut size = Size { subschemas: 1, ..Size::of_rules(&schema[rules::KEYWORD]) };
         for (keyword, value) in schema.as_object().into_iter().flatten() {
+            self.size.has_unevaluated |= keyword.starts_with("unevaluated");
+            self.size.quoted_bytes = self.size.quoted_bytes.max(quoted_bytes(keyword, value));
             size.bytes += match (&**keyword, value) {
                 ("$defs" | "definitions", _) => 0,
                 (keyword, Value::Object(members)) if BY_NAME.contains(&keyword) => {
@@ -203,6 +213,21 @@ impl<'a> Graph<'a> {
         }
         chain.pop();
         Ok(longest)
+    }
+}
+
+/// The memory that an error of this keyword takes for its copy of the keyword's value.
+fn quoted_bytes(keyword: &str, value: &Value) -> usize {
+    let of_part = |part| quoted_bytes(keyword, part);
+    match (keyword, value) {
+        // A `Value` takes several times its length as JSON.
+        ("const" | "not", _) => 8 * json::size(value),
+        ("required" | "dependentRequired" | "dependencies", Value::Array(names)) => {
+            names.iter().filter_map(Value::as_str).map(str::len).max().unwrap_or(0)
+        }
+        ("dependentRequired" | "dependencies", Value::Object(lists)) => lists.values().map(of_part).max().unwrap_or(0),
+        ("pattern" | "$ref" | "$dynamicRef", Value::String(text)) => text.len(),
+        _ => 0,
     }
 }
 

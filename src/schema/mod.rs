@@ -232,31 +232,41 @@ impl Schema {
             ValidationErrorKind::Type { .. } if error.instance_path().is_empty() => Fit::WrongType,
             _ => Fit::Flawed,
         };
-        let fit = |candidate: &Parsed| {
+        let fit = |candidate: &mut Parsed| {
             if self.check_depth(candidate).is_err() {
-                Fit::Flawed
-            } else if validator.is_valid(candidate.root()) {
-                Fit::Whole
-            } else {
-                budget::within(steps_for_errors(candidate), || {
-                    validator.iter_errors(candidate.root()).map(fit_of).min().unwrap_or(Fit::Whole)
-                })
-                .unwrap_or(Fit::Flawed)
+                return Fit::Flawed;
             }
+            candidate.is_metered = true;
+            if validator.is_valid(candidate.root()) {
+                return Fit::Whole;
+            }
+            let steps = self.meter_errors(candidate);
+            let worst = || validator.iter_errors(candidate.root()).map(fit_of).min().unwrap_or(Fit::Whole);
+            budget::within(steps, worst).unwrap_or(Fit::Flawed)
         };
         within_limit(Kind::Schema, reply, || recover(reply, dialect, fit))?
     }
 
-    fn accept<'a>(&self, parsed: Parsed<'a>) -> Result<Parsed<'a>, Rejection> {
+    fn accept<'a>(&self, mut parsed: Parsed<'a>) -> Result<Parsed<'a>, Rejection> {
         self.check_depth(&parsed)?;
-        if !within_limit(Kind::Schema, parsed.source(), || self.compiled.validator.is_valid(parsed.root()))? {
-            return Err(self.explain(&parsed));
+        parsed.is_metered = self.compiled.size.needs_budget();
+        let is_valid = || self.compiled.validator.is_valid(parsed.root());
+        let is_valid =
+            if parsed.is_metered { within_limit(Kind::Schema, parsed.source(), is_valid)? } else { is_valid() };
+        if !is_valid {
+            return Err(self.explain(&mut parsed));
         }
         if !self.checks.is_empty() || !self.tools.is_empty() {
             let broken = within_limit(Kind::Rule, parsed.source(), || self.broken_checks(&parsed.root().value()))?;
             Rejection::unless_empty(Kind::Rule, broken)?;
         }
         Ok(parsed)
+    }
+
+    /// Returns the steps that listing a value's errors may take. They leave half for the caller's other work.
+    fn meter_errors(&self, invalid: &mut Parsed) -> usize {
+        invalid.meter_errors(self.compiled.size.quoted_bytes);
+        limits::steps_for(invalid.source()) / 2
     }
 
     fn check_depth(&self, parsed: &Parsed) -> Result<(), Rejection> {
@@ -268,8 +278,8 @@ impl Schema {
     }
 
     /// To list all errors the validator tries every branch of each union, which takes exponential time where they nest.
-    fn explain(&self, invalid: &Parsed) -> Rejection {
-        let (validator, steps) = (&self.compiled.validator, steps_for_errors(invalid));
+    fn explain(&self, invalid: &mut Parsed) -> Rejection {
+        let (validator, steps) = (&self.compiled.validator, self.meter_errors(invalid));
         let first_only = || {
             let mut rejection = wording::reject(validator.validate(invalid.root()).err().into_iter());
             rejection.faults.push(Fault::new(Path::default(), "listing its other errors is past the limit on work"));
@@ -317,9 +327,4 @@ fn within_limit<T>(kind: Kind, text: &str, check: impl FnOnce() -> T) -> Result<
     budget::within(steps, check).ok_or_else(|| {
         Rejection::new(kind, format!("checking it against the schema and its rules is past the limit of {steps} steps"))
     })
-}
-
-/// Each error also holds its path, so long paths leave room for fewer. Half is left over for the caller's other work.
-fn steps_for_errors(invalid: &Parsed) -> usize {
-    limits::steps_for(invalid.source()) / (2 + invalid.root().longest_pointer() / 128)
 }

@@ -35,7 +35,11 @@ struct Findings<'a> {
 }
 
 /// Returns the only candidate that fits. If none does, returns the likeliest, so that its errors can be reported.
-pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fit) -> Result<Parsed<'a>, Rejection> {
+pub fn recover<'a>(
+    reply: &'a str,
+    dialect: Dialect,
+    fit: impl Fn(&mut Parsed) -> Fit,
+) -> Result<Parsed<'a>, Rejection> {
     // Try a lone scalar before scanning, since brackets and think tags inside a string are only text.
     if let Some(scalar) = lone_scalar(reply, dialect) {
         return Ok(scalar);
@@ -49,7 +53,7 @@ pub fn recover<'a>(reply: &'a str, dialect: Dialect, fit: impl Fn(&Parsed) -> Fi
         return Ok(scalar);
     }
 
-    let mut ranked: Vec<_> = values.into_iter().map(|value| (fit(&value), value)).collect();
+    let mut ranked: Vec<_> = values.into_iter().map(|mut value| (fit(&mut value), value)).collect();
     ranked.sort_by_key(|(fit, value)| (*fit, value.source().len()));
     let syntax = |(_, error): &(_, ParseError)| Rejection::new(Kind::Syntax, error.describe(reply));
     let longest_broken = broken.iter().max_by_key(|(span, _)| span.len());
@@ -88,6 +92,7 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
         let start = at + offset;
         let rest = &reply[start..];
         if rest.starts_with('<') {
+            let is_first_block = found.answer_start == 0;
             at = start + 1;
             if rest.starts_with(THINK_CLOSER) {
                 // Some chat templates put `<think>` in the prompt, so all the text before a lone `</think>` is reasoning.
@@ -99,6 +104,10 @@ fn scan(reply: &str, dialect: Dialect) -> Result<Findings<'_>, Rejection> {
                     .ok_or_else(|| Rejection::new(Kind::Truncated, "the reply ends inside its think block"))?;
                 at = start + length + THINK_CLOSER.len();
                 found.answer_start = at;
+            }
+            // A string may be the whole answer after the reasoning, too. One look keeps the scan linear.
+            if is_first_block && found.answer_start > 0 && lone_scalar(&reply[at..], dialect).is_some() {
+                break;
             }
             continue;
         }

@@ -260,7 +260,7 @@ fn both<'a>(first: Vec<Demands<'a>>, mut second: Vec<Demands<'a>>) -> Vec<Demand
 
 fn distinct<'a>(schemas: impl Iterator<Item = Subschema<'a>>) -> Vec<Subschema<'a>> {
     let mut seen = HashSet::new();
-    schemas.inspect(|_| budget::spend(LOOKUP_STEPS)).filter(|schema| seen.insert(schema.address())).collect()
+    schemas.inspect(|_| budget::spend(3 * LOOKUP_STEPS)).filter(|schema| seen.insert(schema.address())).collect()
 }
 
 /// The schemas, and all that they may apply to the same value.

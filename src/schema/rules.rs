@@ -13,6 +13,8 @@ pub const KEYWORD: &str = "x-rules";
 const MAX_RULE_BYTES: usize = 2_000;
 /// The steps of running once through a rule, for each byte of its text.
 const STEPS_PER_BYTE: usize = 4;
+/// Each `&&` and `||` may build an error and then drop it, which nothing else counts.
+const STEPS_PER_JUNCTION: usize = 64;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
@@ -67,7 +69,9 @@ pub fn compile(rules: &Value, properties: Option<&Value>) -> Result<Vec<Rule>, S
         }
         let message =
             entry["message"].as_str().map_or_else(|| format!("the rule `{source}` does not hold"), str::to_owned);
-        let rule = Rule { expression, message, fields, reads_self, steps_per_pass: STEPS_PER_BYTE * source.len() };
+        let junctions = source.matches("&&").count() + source.matches("||").count();
+        let steps_per_pass = STEPS_PER_BYTE * source.len() + STEPS_PER_JUNCTION * junctions;
+        let rule = Rule { expression, message, fields, reads_self, steps_per_pass };
         // A rule that spends the whole budget whatever the value is thus refused before any document is read.
         let _ = rule.check(&Value::Object(Map::new()));
         Ok(rule)

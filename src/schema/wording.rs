@@ -34,7 +34,6 @@ impl Faults {
             Cause::Custom { message, .. } => self.rules.push(Fault::new(path, message)),
             Cause::Required { property } => {
                 let name = property.as_str().unwrap_or_default();
-                budget::spend(name.len());
                 self.schema.push(Fault::new(path.key(name), "required field is missing"));
             }
             Cause::AdditionalProperties { unexpected } | Cause::UnevaluatedProperties { unexpected } => {

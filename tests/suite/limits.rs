@@ -138,16 +138,23 @@ fn work_that_doubles_with_the_depth_of_a_value_is_cut_short() {
     let first_error = rejection(json!({"allOf": [branch, branch]}), &nested(60, json!(1)));
     assert!(first_error.contains("f0.f0: expected object, got number; listing its other errors"), "{first_error}");
 
-    // This value is valid, but the validator would try each level twice to find what is unevaluated.
+    for keyword in ["$ref", "$dynamicRef"] {
+        let branch = json!({"properties": {"f0": {keyword: "#"}}});
+        assert_eq!(Schema::new(json!({"allOf": [branch, branch]})).unwrap().validate(&nested(60, json!(1))), Ok(()));
+    }
+
+    // This value is valid too, but the validator would try each level twice to find what is unevaluated.
     let closed = |inner, _| json!({"anyOf": [record([inner])], "unevaluatedProperties": false});
-    assert!(rejection((0..24).fold(json!(true), closed), &nested(24, json!(1))).contains("past the limit of 64"));
+    assert!(rejection((0..24).fold(json!(true), closed), &nested(24, json!(1))).contains("past the limit of 50"));
 }
 
 #[test]
 fn errors_that_would_fill_the_memory_give_way_to_the_first() {
     let options: Vec<_> = (0..5000).map(|at| format!("option {at}")).collect();
     let bounds: Vec<_> = (0..1000).map(|most| json!({"maxItems": most})).collect();
-    for schema in [json!({"items": {"enum": options}}), json!({"allOf": bounds})] {
+    let long = "name".repeat(10_000);
+    let quoting = [json!({"enum": options}), json!({"const": long}), json!({"not": {"title": long}})];
+    for schema in quoting.map(|item| json!({"items": item})).into_iter().chain([json!({"allOf": bounds})]) {
         let faults = Schema::new(schema).unwrap().validate(&json!(vec![0; 5000])).unwrap_err().faults;
         assert!(faults.len() == 2 && faults[1].message.contains("its other errors"));
     }
