@@ -11,6 +11,7 @@ mod examples;
 mod grammar;
 mod imports;
 mod jobs;
+mod layout;
 mod learn;
 mod library;
 mod limits;

@@ -79,6 +79,9 @@ fn figures_keep_their_own_digits() {
     let cells = text(50.0, 100.0, "12") + &text(62.5, 100.0, "34");
     assert_eq!(page_text(cells.clone()), "1234");
     assert_eq!(page_text(cells + &rule(62.2, 80.0, 62.2, 120.0)), "12\t34");
+    // The hidden end of one cell shares digits and their places with the next.
+    let clipped = format!("q 40 690 68 30 re W n {} Q\n", text(50.0, 100.0, "Bills 133, 142, 156, 164"));
+    assert_eq!(page_text(clipped + &text(116.0, 100.0, "940")), "Bills 133, 940");
     assert_eq!(page_text(text(50.0, 100.0, "Total........1100.00")), "Total\t1100.00");
 }
 

@@ -1,5 +1,6 @@
 //! Finds the gutters at which lines are parted into columns that are read one after the other.
 
+use super::labels::may_be_label;
 use super::lines::{Line, Phrase, into_lines, median};
 use super::{Rect, Rules};
 use std::collections::HashMap;
@@ -151,10 +152,11 @@ pub fn of_blocks(lines: &[Line]) -> Vec<Split> {
 }
 
 fn block_score(lines: &[Line], x: f32) -> Option<usize> {
-    let (mut left, mut right) = (Vec::new(), Vec::new());
+    let (mut left, mut right, mut labelled) = (Vec::new(), Vec::new(), 0);
     for line in lines {
         let [before, after] = sides(line, x);
         if let (Some(label), Some(value)) = (before.last(), after.first()) {
+            labelled += usize::from(may_be_label(label) && label.words.len() <= 3);
             let is_level = (label.level - value.level).abs() < 0.1 * line.size;
             if (label.ends_with_colon() && is_level)
                 || value.is_amount()
@@ -176,5 +178,9 @@ fn block_score(lines: &[Line], x: f32) -> Option<usize> {
     let offsets: Vec<f32> = few.iter().filter_map(offset).collect();
     let usual = median(offsets.clone());
     let in_step = |step: f32| offsets.iter().filter(|offset| (*offset - step).abs() < 0.08).count();
-    (offsets.len() >= MIN_LINES && 2 * in_step(usual).max(in_step(0.0)) <= offsets.len()).then_some(offsets.len())
+    // Values may be set carelessly beside their labels.
+    (offsets.len() >= MIN_LINES
+        && 2 * labelled < offsets.len()
+        && 2 * in_step(usual).max(in_step(0.0)) <= offsets.len())
+    .then_some(offsets.len())
 }

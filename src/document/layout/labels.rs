@@ -47,7 +47,7 @@ fn move_values<'a>(mut lines: Vec<Line<'a>>, owners: &Owners) -> Vec<Line<'a>> {
     lines
 }
 
-fn may_be_label(phrase: &Phrase) -> bool {
+pub fn may_be_label(phrase: &Phrase) -> bool {
     phrase.values.is_empty()
         && phrase.letters > phrase.digits
         && phrase.digits <= 2
@@ -112,8 +112,18 @@ fn below_row(lines: &[Line], number: usize, owners: &mut Owners) {
     // In a form with values beside their labels, no two figures are neighbours, and none comes first.
     let are_values = values.phrases[0].is_figure()
         || values.phrases.array_windows().any(|[a, b]| a.is_figure() && b.is_figure())
-        || values.size > 1.15 * labels.size;
-    if are_values && pairs.len() >= 2 && !values.phrases.iter().any(Phrase::ends_with_colon) {
+        || values.phrases.iter().zip(&pairs).all(|(value, &label)| value.size > 1.15 * labels.phrases[label].size);
+    // More figures below make it a table, whose header must stay over them all.
+    let goes_on = lines.get(number + 2).is_some_and(|next| {
+        let figures = next.phrases.iter().filter(|phrase| phrase.is_figure() && label_of(phrase).is_some());
+        next.pitch(values) <= VALUE_PITCH && figures.count() >= 2
+    });
+    if are_values
+        && !goes_on
+        && pairs.len() >= 2
+        && 2 * pairs.len() >= labels.phrases.len()
+        && !values.phrases.iter().any(Phrase::ends_with_colon)
+    {
         owners.extend(pairs.into_iter().enumerate().map(|(value, label)| ((number + 1, value), (number, label))));
     }
 }

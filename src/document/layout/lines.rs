@@ -45,9 +45,9 @@ impl<'a> Phrase<'a> {
         self.digits > 0 && self.letters <= (self.digits / 2).max(4)
     }
 
-    /// A figure with two decimals, and no date.
+    /// A figure with a currency sign or two decimals, and no date.
     pub fn is_amount(&self) -> bool {
-        let has_cents = |word: &&PlacedWord| {
+        let has_cents = |word: &PlacedWord| {
             let figure = word.text.trim_end_matches(|character: char| !character.is_numeric() && character != '.');
             let mut groups = figure.rsplit(['.', ',']);
             let (cents, units, thousands) = (groups.next(), groups.next(), groups.next());
@@ -55,7 +55,8 @@ impl<'a> Phrase<'a> {
                 && units
                     .is_some_and(|units| units.ends_with(char::is_numeric) && (thousands.is_none() || units.len() == 3))
         };
-        self.is_figure() && self.words.iter().any(has_cents)
+        self.is_figure()
+            && self.words.iter().any(|word| has_cents(word) || word.text.contains(['$', '€', '£', '¥', '₹']))
     }
 
     pub fn ends_with_colon(&self) -> bool {

@@ -61,6 +61,7 @@ pub fn lay_out(mut pages: Vec<PlacedPage>) -> Document {
 fn prepare(page: &mut PlacedPage) -> Direction {
     let is_placed = |Rect { left, top, right, bottom }: Rect| (left + top + right + bottom).is_finite() && bottom > top;
     page.words.retain(|word| is_placed(word.bounds) && !word.text.is_empty());
+    rules::from_dashes(page);
     let direction = Direction::of_most(page.words.iter().map(|word| &*word.text));
     if direction == Direction::RightToLeft {
         for word in &mut page.words {

@@ -1,6 +1,6 @@
 //! The lines that are drawn on a page.
 
-use super::Rect;
+use super::{PlacedPage, PlacedWord, Rect};
 
 /// Strokes this near are one rule, in points or pixels.
 const JOIN: f32 = 1.5;
@@ -62,6 +62,27 @@ impl Rules {
         let spans = |rule: &Rule| rule.from < left + 2.0 * JOIN && rule.to > right - 2.0 * JOIN;
         let (top, bottom) = either_side(&self.level, text.level(), spans)?;
         Some(Rect { left, top, right, bottom })
+    }
+}
+
+/// Reports and receipts draw their rules with lines of dashes.
+pub(super) fn from_dashes(page: &mut PlacedPage) {
+    let is_dashes = |word: &PlacedWord| word.text.len() >= 3 && word.text.chars().all(|each| "-=─".contains(each));
+    if !page.words.iter().any(is_dashes) {
+        return;
+    }
+    let mut levels: Vec<f32> =
+        page.words.iter().filter(|word| !is_dashes(word)).map(|word| word.bounds.level()).collect();
+    levels.sort_by(f32::total_cmp);
+    let is_rule = |word: &mut PlacedWord| {
+        let (level, reach) = (word.bounds.level(), 0.4 * word.bounds.height());
+        let next = levels.get(levels.partition_point(|other| *other < level - reach));
+        word.turn == 0 && is_dashes(word) && next.is_none_or(|other| *other > level + reach)
+    };
+    for PlacedWord { bounds, .. } in page.words.extract_if(.., is_rule) {
+        // A little longer than the words, or it would count as their underline.
+        let (level, more) = (bounds.level(), 0.5 * bounds.height());
+        page.rules.push(Rect { left: bounds.left - more, top: level, right: bounds.right + more, bottom: level });
     }
 }
 

@@ -3,6 +3,7 @@
 use super::canvas::{Canvas, Glyph};
 use super::paint::Coats;
 use hayro_interpret::kurbo::{Point, Rect};
+use std::collections::HashMap;
 
 /// Text below this size in points cannot be read on paper or screen.
 const SMALLEST_SIZE: f64 = 1.0;
@@ -82,6 +83,35 @@ fn blends_in(glyph: &Glyph, coats: &Coats) -> bool {
 
 /// Bold and shadows are faked, and outlines are filled, by drawing the same text again.
 fn drop_copies(canvas: &mut Canvas) {
+    let groups = coinciding(canvas);
+    let glyphs = &mut canvas.glyphs;
+    // Texts that overlap may share a glyph by chance. A copy shares most of its run.
+    let mut shares: HashMap<usize, f64> = HashMap::new();
+    for &index in groups.iter().flatten() {
+        *shares.entry(glyphs[index].run).or_default() += 1.0;
+    }
+    for run in glyphs.chunk_by(|a, b| a.run == b.run) {
+        shares.entry(run[0].run).and_modify(|count| *count /= run.len() as f64);
+    }
+    let is_copied = |glyph: &Glyph| shares[&glyph.run] > 0.6;
+    let mut copies = vec![false; glyphs.len()];
+    for mut group in groups {
+        let run = glyphs[group[0]].run;
+        let is_one_run = group.iter().all(|&index| glyphs[index].run == run);
+        group.retain(|&index| is_copied(&glyphs[index]) || !glyphs[index].cut_off);
+        let Some(kept) = group.iter().copied().min_by_key(|&index| (is_copied(&glyphs[index]), index)) else {
+            continue;
+        };
+        for index in group.into_iter().filter(|&index| index != kept) {
+            copies[index] = is_one_run || is_copied(&glyphs[index]);
+            glyphs[kept].cut_off &= glyphs[index].cut_off;
+        }
+    }
+    remove(glyphs, &copies);
+}
+
+/// The groups of glyphs that have the same text at nearly the same place.
+fn coinciding(canvas: &Canvas) -> Vec<Vec<usize>> {
     struct Place {
         character: Option<char>,
         along: f64,
@@ -92,34 +122,24 @@ fn drop_copies(canvas: &mut Canvas) {
         let (character, origin) = (canvas.text_of(glyph).chars().next(), glyph.origin.to_vec2());
         Place { character, along: origin.dot(glyph.direction), across: origin.cross(glyph.direction), index }
     };
+    let is_level = |a: &Place, b: &Place| {
+        a.character == b.character && b.across - a.across < COPY_OFFSET * canvas.glyphs[a.index].size
+    };
+    let coincide = |a: &Place, b: &Place| {
+        let (a, b) = (&canvas.glyphs[a.index], &canvas.glyphs[b.index]);
+        let reach = (0.45 * a.advance).clamp(0.01 * a.size, 1.5 * COPY_OFFSET * a.size);
+        a.origin.distance(b.origin) < reach && canvas.text_of(a) == canvas.text_of(b)
+    };
     let mut places: Vec<Place> = canvas.glyphs.iter().enumerate().map(place).collect();
     places.sort_unstable_by(|a, b| a.character.cmp(&b.character).then(a.across.total_cmp(&b.across)));
-    let glyphs = &canvas.glyphs;
-    let (mut copies, mut seen) = (vec![false; glyphs.len()], Vec::new());
-    let is_level =
-        |a: &Place, b: &Place| a.character == b.character && b.across - a.across < COPY_OFFSET * glyphs[a.index].size;
+    let mut groups = Vec::new();
     for line in places.chunk_by_mut(is_level) {
         line.sort_unstable_by(|a, b| a.along.total_cmp(&b.along));
-        let is_copy = |a: &Place, b: &Place| {
-            let (a, b) = (&glyphs[a.index], &glyphs[b.index]);
-            let reach = if a.advance > 0.01 * a.size { 0.45 * a.advance } else { 0.01 * a.size };
-            a.origin.distance(b.origin) < reach.min(1.5 * COPY_OFFSET * a.size)
-                && canvas.text_of(a) == canvas.text_of(b)
-        };
-        for same in line.chunk_by(is_copy).filter(|same| same.len() > 1) {
-            let first = same.iter().map(|place| place.index).min().expect("it has several");
-            for place in same {
-                copies[place.index] = place.index != first;
-            }
-            if same.iter().any(|place| !glyphs[place.index].cut_off) {
-                seen.push(first);
-            }
+        for group in line.chunk_by(coincide).filter(|group| group.len() > 1) {
+            groups.push(group.iter().map(|place| place.index).collect());
         }
     }
-    for index in seen {
-        canvas.glyphs[index].cut_off = false;
-    }
-    remove(&mut canvas.glyphs, &copies);
+    groups
 }
 
 /// TeX draws an accent as a glyph of its own, just before or after its letter.

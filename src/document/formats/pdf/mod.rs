@@ -43,17 +43,17 @@ pub fn read(bytes: Vec<u8>, recognise: Recognise) -> Result<Document> {
         annotations::add(page, &cache, &mut canvas);
         glyphs::keep_standing(&mut canvas);
         let mut placed = words::place(&canvas, number);
-        let flaw = Flaw::of(&canvas);
-        if let Some(flaw) = flaw {
+
+        if let Some(flaw) = Flaw::of(&canvas) {
+            if flaw == Flaw::Unreadable {
+                placed.words.retain(|word| !word.text.chars().any(is_unreadable));
+            }
             match recognise(page, number) {
-                Ok(recognised) if flaw == Flaw::Picture => placed = merge(placed, recognised),
-                Ok(recognised) => placed = recognised,
-                Err(cause) => {
-                    unread.push(format!("page {number} {}, and was not read: {cause:#}", flaw.describe()));
-                    if flaw == Flaw::Unreadable {
-                        placed.words.retain(|word| !word.text.chars().any(is_unreadable));
-                    }
+                Ok(recognised) if flaw != Flaw::Picture && recognised.words.len() >= placed.words.len() => {
+                    placed = recognised
                 }
+                Ok(recognised) => placed = merge(placed, recognised),
+                Err(cause) => unread.push(format!("page {number} {}, and was not read: {cause:#}", flaw.describe())),
             }
         }
         if placed.words.iter().any(|word| word.text.contains(char::REPLACEMENT_CHARACTER)) {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 /// The least gap between words, as a share of the font's size.
 const WORD_GAP: f64 = 0.15;
 /// A gap this wide is no letter spacing.
-const MAX_TRACKING: f64 = 0.7;
+const MAX_TRACKING: f64 = 0.5;
 /// The share of a font's size that lies above the baseline.
 const ASCENT: f64 = 0.8;
 /// Directions are told apart in steps of this many degrees.
@@ -41,6 +41,7 @@ pub fn place(canvas: &Canvas, number: usize) -> PlacedPage {
     let rules = Rules::new(&lines);
 
     let mut pieces = split(canvas);
+    pieces.retain(|piece| piece.glyphs.iter().any(|glyph| !glyph.cut_off));
     for piece in &mut pieces {
         let (first, last) = (piece.glyphs[0], piece.glyphs[piece.glyphs.len() - 1]);
         let degrees = (first.direction.angle() - angle).to_degrees();
@@ -115,7 +116,7 @@ fn split(canvas: &Canvas) -> Vec<Piece<'_>> {
         inked.push((glyph, inked.len(), (blank_at(index.wrapping_sub(1)), blank_at(index + 1))));
     }
     let mut pieces = Vec::new();
-    for stretch in inked.chunk_by(|a, b| gap(a.0, b.0).is_some_and(|gap| gap < MAX_TRACKING)) {
+    for stretch in inked.chunk_by(|a, b| gap(a.0, b.0).is_some_and(|gap| gap < MAX_TRACKING + WORD_GAP)) {
         // A blank that takes up no room is the tail of a ligature.
         let is_unspaced = |a: &(&Glyph, _, (bool, bool)), b: &(&Glyph, _, _)| {
             !a.2.1 || (!a.0.invisible && gap(a.0, b.0).is_some_and(|gap| gap.abs() < 0.03))
@@ -154,7 +155,7 @@ fn tracking<'a>(canvas: &Canvas, glyphs: impl Iterator<Item = &'a Glyph> + Clone
     let middle = (gaps.len() - 1) / 2;
     let usual = *gaps.select_nth_unstable_by(middle, f64::total_cmp).1;
     let letters = glyphs.filter(|glyph| canvas.text_of(glyph).starts_with(char::is_alphabetic)).count();
-    let is_word = letters >= 4 && 2 * letters > gaps.len();
+    let is_word = letters >= 4 && 2 * letters > gaps.len() && usual < MAX_TRACKING;
     if usual > 0.08 && (usual < 0.21 || is_word) { usual } else { 0.0 }
 }
 
@@ -173,7 +174,7 @@ fn touch(a: &Piece, b: &Piece, rules: &Rules) -> bool {
     let overflows = !last.clip.contains(first.centre()) && !first.cut_off;
     let (x, y) = ((a.right + b.left) as f32 / 2.0, (a.baseline - 0.3 * size) as f32);
     let is_ruled = || a.turn == 0 && rules.upright_between(x - 0.2 * size as f32, x + 0.2 * size as f32, y).is_some();
-    is_near && !overflows && last.cut_off == first.cut_off && !is_ruled()
+    is_near && !overflows && !last.cut_off && !first.cut_off && !is_ruled()
 }
 
 /// None if nothing of it shows.

@@ -73,6 +73,13 @@ pub struct Fit {
     pub misplaced: usize,
 }
 
+impl Fit {
+    /// Nothing spans columns, or a cell or two run over in a row that is otherwise in line.
+    pub fn is_tidy(&self) -> bool {
+        self.spanning == 0 || (2 * self.spanning <= self.figures && self.stray == 0 && self.aligned >= self.filled)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Columns(pub Vec<Column>);
 
@@ -127,8 +134,8 @@ impl Columns {
                 let [head, rest] =
                     [&phrase.words[..at], &phrase.words[at..]].map(|words| Phrase::new(phrase.page, words.into()));
                 let is_near = |a: f32, b: f32| (a - b).abs() < ALIGNED * phrase.size;
-                let starts_column =
-                    is_near(rest.bounds.left, next.last.left) && head.is_figure() == first.has_figures();
+                let starts_column = is_near(rest.bounds.left, next.last.left)
+                    && (first.cells == 0 || head.is_figure() == first.has_figures());
                 let ends_column = (rest.is_amount() || rest.letters == 0)
                     && next.has_figures()
                     && is_near(rest.bounds.right, next.last.right);

@@ -23,7 +23,7 @@ pub fn is_header(line: &Line) -> bool {
         phrase.digits == 4 && phrase.words.iter().any(|word| matches!(word.text.parse(), Ok(1900..2100_u32)))
     };
     let (all, figures, colons) =
-        (line.phrases.len(), count(|each| each.is_figure()), count(|each| each.ends_with_colon()));
+        (line.phrases.len(), count(|each| each.is_figure() || each.digits > 3), count(|each| each.ends_with_colon()));
     // A wide table may have a column for each day or size.
     let has_few_figures = figures == count(is_year) || (all - figures >= 5 && 2 * figures < all);
     has_few_figures && count(|each| each.is_amount() || each.words.len() > 8) == 0 && (colons == 0 || colons == all)
@@ -54,8 +54,8 @@ impl<'a> Header<'a> {
         if lower.len() > 1 && lower.iter().all(|line| line.phrases.len() == width) {
             span.end = at + 1;
         }
-        let first_row = lines[span.end..].iter().take(MAX_LINES).find(|line| line.phrases.len() > 1)?;
-        let lines = lines[span.clone()].iter().map(|line| part_headings(line, first_row)).collect();
+        let first_rows = &lines[span.end..lines.len().min(span.end + MAX_LINES)];
+        let lines = lines[span.clone()].iter().map(|line| part_headings(line, first_rows)).collect();
         Some(Self { fullest: at - span.start, span, lines })
     }
 
@@ -80,15 +80,25 @@ impl<'a> Header<'a> {
 }
 
 /// Headings that are only a blank apart are told by the cells below them, with which they are in line.
-fn part_headings<'a>(header: &Line<'a>, row: &Line) -> Line<'a> {
+fn part_headings<'a>(header: &Line<'a>, rows: &[Line]) -> Line<'a> {
     let mut headings = Vec::new();
     for phrase in &header.phrases {
         let is_boundary = |before: &Rect, after: &Rect| {
             let is_near = |a: f32, b: f32| (a - b).abs() < 0.4 * phrase.size;
-            row.phrases.array_windows().any(|[left, right]| {
+            // The cells may be as near each other as the headings, and then both must be in line.
+            let mut neighbours = rows.iter().flat_map(|row| &row.phrases).flat_map(|cell| cell.words.array_windows());
+            neighbours.any(|[left, right]| {
+                let is_figure = left.text.contains(char::is_numeric) && !left.text.contains(char::is_alphabetic);
+                let is_wide = right.bounds.left - left.bounds.right > 0.62 * phrase.size;
+                is_figure
+                    && is_wide
+                    && is_near(left.bounds.right, before.right)
+                    && is_near(right.bounds.left, after.left)
+            }) || rows.iter().flat_map(|row| row.phrases.array_windows()).any(|[left, right]| {
                 let are_below = left.bounds.right > phrase.bounds.left && right.bounds.left < phrase.bounds.right;
                 let is_between = left.bounds.right < after.left && right.bounds.left > before.right;
-                let is_aligned = is_near(left.bounds.right, before.right) || is_near(right.bounds.left, after.left);
+                let is_aligned = is_near(left.bounds.right, before.right)
+                    || (is_near(right.bounds.left, after.left) && !right.is_figure());
                 are_below && is_between && is_aligned && left.digits > 0 && (left.is_figure() || right.is_figure())
             })
         };

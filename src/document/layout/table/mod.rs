@@ -17,6 +17,7 @@ const ROW_PITCH: f32 = 8.0;
 /// Between two rows there may be this many lines of a wrapped cell, and this many headings and notes.
 const MAX_WRAPPED_LINES: usize = 40;
 const MAX_NOTES: usize = 3;
+const TRIAL_LINES: usize = 150;
 
 /// The phrases of each cell.
 pub type Row<'a> = Vec<Vec<Phrase<'a>>>;
@@ -69,12 +70,22 @@ pub fn find<'a>(
     rules: &Rules,
     above: Option<&Grid>,
 ) -> Option<(Range<usize>, Grid<'a>)> {
-    if lines[at].phrases.len() < 2 {
-        None
-    } else if is_header(&lines[at]) {
-        with_header(lines, at, rules)
+    let find_in = |lines: &[Line<'a>]| {
+        if lines[at].phrases.len() < 2 {
+            None
+        } else if is_header(&lines[at]) {
+            with_header(lines, at, rules)
+        } else {
+            above.and_then(|above| continued(lines, at, rules, above)).or_else(|| without_header(lines, at, rules))
+        }
+    };
+    // Any line may start a table, so a trial on a very long page must be short.
+    let end = lines.len().min(at + TRIAL_LINES);
+    let trial = find_in(&lines[..end])?;
+    if end < lines.len() && trial.0.end + MAX_WRAPPED_LINES >= end {
+        find_in(lines).or(Some(trial))
     } else {
-        above.and_then(|above| continued(lines, at, rules, above)).or_else(|| without_header(lines, at, rules))
+        Some(trial)
     }
 }
 
@@ -87,9 +98,16 @@ fn with_header<'a>(lines: &[Line<'a>], at: usize, rules: &Rules) -> Option<(Rang
     let with = |is: &dyn Fn(&Row) -> bool| full.iter().filter(|row| is(row)).count();
     let has_amounts = 2 * with(&|row| row[1..].iter().flatten().any(Phrase::is_amount)) > full.len();
     let is_numeric = |&column: &usize| {
-        columns.0[column].is_numeric() && 5 * with(&|row| row[column].iter().any(Phrase::is_figure)) >= 4 * full.len()
+        let mut shapes: Vec<String> =
+            full.iter().filter_map(|row| row[column].iter().find(|each| each.is_figure())).map(shape).collect();
+        shapes.sort_unstable();
+        let alike = shapes.chunk_by(PartialEq::eq).map(<[_]>::len).max().unwrap_or(0);
+        columns.0[column].has_header && columns.0[column].is_numeric() && alike >= 2 && 3 * alike >= 2 * shapes.len()
     };
-    let numeric = (1..columns.0.len()).filter(is_numeric).count();
+    let numeric: Vec<usize> = (1..columns.0.len()).filter(is_numeric).collect();
+    let is_proven = full.len() >= 3 || full.len() == last + 1 - end;
+    let has_figures =
+        is_proven && 5 * with(&|row| numeric.iter().any(|&column| !row[column].is_empty())) >= 4 * full.len();
     let named = columns.0.iter().filter(|column| column.has_header).count();
     let is_ruled = || {
         let ruled_off = (end..=last).filter(|&index| lines[index].is_ruled_off(&lines[index - 1], rules)).count();
@@ -98,11 +116,13 @@ fn with_header<'a>(lines: &[Line<'a>], at: usize, rules: &Rules) -> Option<(Rang
     // Forms look like tables too, and their labels must stay with their values.
     let is_table = match (named, full.len()) {
         (3.., 1) => has_amounts,
-        (3.., _) => has_amounts || numeric > 0 || is_ruled(),
-        (_, rows) => rows > 1 && (has_amounts || numeric > 1),
+        (3.., _) => has_amounts || has_figures || is_ruled(),
+        (_, rows) => rows > 1 && (has_amounts || (has_figures && numeric.len() > 1)),
     };
     let unnamed = columns.0.iter().skip(1).filter(|column| !column.has_header).count();
-    if !is_table || 4 * unnamed >= columns.0.len() {
+    // With no heading, the first column names the rows. If it names only some, it is other text beside them.
+    let is_beside = !columns.0[0].has_header && 5 * with(&|row| !row[0].is_empty()) < 4 * full.len();
+    if !is_table || is_beside || 4 * unnamed >= columns.0.len() {
         return None;
     }
     let header = found.rows(&columns);
@@ -111,8 +131,15 @@ fn with_header<'a>(lines: &[Line<'a>], at: usize, rules: &Rules) -> Option<(Rang
         words.map(|word| &*word.text).collect()
     };
     let headings = (0..columns.0.len()).map(heading).collect();
-    let (rows, taken) = rows::gather(&lines[end..], last - end, &columns, rules);
+    let (rows, taken) = rows::gather(lines, end, last, &columns, rules);
     Some((start..end + taken, Grid { columns, header, rows, number: 0, continues: false, headings }))
+}
+
+/// What is left of a figure without its number, which is the same down a column: `//` for a date, say.
+fn shape(figure: &Phrase) -> String {
+    let characters = figure.words.iter().flat_map(|word| word.text.chars());
+    let marks = characters.filter(|character| !character.is_alphanumeric() && !".,'-−+()".contains(*character));
+    marks.chain((figure.letters > 0).then_some('a')).collect()
 }
 
 /// The lines that fill a good part of the columns, one phrase to a cell, unless too many others do not.
@@ -124,9 +151,9 @@ fn full_rows<'a>(columns: &Columns, lines: &[Line<'a>]) -> Option<Vec<Row<'a>>> 
         let is_crowded = |(cell, column): (&Vec<Phrase>, &Column)| {
             column.has_figures() && cell.iter().filter(|phrase| phrase.digits > 0 || phrase.letters > 5).count() > 1
         };
-        if line.phrases.len() > 2 && (fit.spanning > 0 || row.iter().zip(&columns.0).any(is_crowded)) {
+        if line.phrases.len() > 2 && (!fit.is_tidy() || row.iter().zip(&columns.0).any(is_crowded)) {
             untidy += 1;
-        } else if fit.spanning == 0 && fit.filled >= (columns.0.len() / 3).max(2) && 3 * fit.misplaced < fit.filled {
+        } else if fit.is_tidy() && fit.filled >= (columns.0.len() / 3).max(2) && 3 * fit.misplaced < fit.filled {
             full.push(row);
             odd_before_last = odd;
         } else {
@@ -139,18 +166,21 @@ fn full_rows<'a>(columns: &Columns, lines: &[Line<'a>]) -> Option<Vec<Row<'a>>> 
 /// Rows that go on in the columns of the page before.
 fn continued<'a>(lines: &[Line<'a>], at: usize, rules: &Rules, above: &Grid) -> Option<(Range<usize>, Grid<'a>)> {
     let fit = above.columns.fit(&lines[at]);
-    let is_full = fit.filled >= 3 || lines[at].phrases.iter().any(Phrase::is_amount);
+    let is_full = fit.filled.min(lines[at].phrases.len()) >= 3 || lines[at].phrases.iter().any(Phrase::is_amount);
     if fit.figures == 0 || fit.aligned < 2 || fit.stray + fit.spanning > 0 || !is_full {
         return None;
     }
-    let (last, _) = grow(&mut above.columns.clone(), lines, at, rules)?;
+    let (last, count) = grow(&mut above.columns.clone(), lines, at, rules)?;
+    if count < 2 && fit.filled < above.columns.0.len().min(3) {
+        return None;
+    }
     full_rows(&above.columns, &lines[at..=last])?;
     let is_wrapped = |&index: &usize| {
         let fit = above.columns.fit(&lines[index]);
         lines[index + 1].pitch(&lines[index]) < 1.9 && fit.aligned == lines[index].phrases.len() && fit.misplaced == 0
     };
     let start = at - (0..at).rev().take(MAX_NOTES).take_while(is_wrapped).count();
-    let (rows, taken) = rows::gather(&lines[start..], last - start, &above.columns, rules);
+    let (rows, taken) = rows::gather(lines, start, last, &above.columns, rules);
     let (columns, headings) = (above.columns.clone(), above.headings.clone());
     Some((start..start + taken, Grid { columns, header: Vec::new(), rows, number: 0, continues: true, headings }))
 }
@@ -174,7 +204,7 @@ fn without_header<'a>(lines: &[Line<'a>], at: usize, rules: &Rules) -> Option<(R
     if !is_regular || full < 3 || 2 * full <= columns.0.len() || full_rows(&columns, &lines[at..=last])?.len() < 3 {
         return None;
     }
-    let (rows, taken) = rows::gather(&lines[at..], last - at, &columns, rules);
+    let (rows, taken) = rows::gather(lines, at, last, &columns, rules);
     let headings = vec![String::new(); columns.0.len()];
     Some((at..at + taken, Grid { columns, header: Vec::new(), rows, number: 0, continues: false, headings }))
 }
@@ -194,16 +224,17 @@ fn grow(columns: &mut Columns, lines: &[Line], start: usize, rules: &Rules) -> O
         if pitch > if is_clear { ROW_PITCH } else { LINE_PITCH } || is_new_header {
             break;
         }
-        // Every line of a long list of words looks like a header, and each would be followed to the end.
-        if count == MAX_WRAPPED_LINES && !columns.0.iter().any(Column::has_figures) && !stands_apart {
+        // Every line of a long list of words looks like a header.
+        if count == MAX_WRAPPED_LINES && !stands_apart && !columns.0.iter().any(Column::has_figures) {
             return None;
         }
+
         // Until there are rows, cells may stand beside their headings.
         let is_first = count == 0 && line.phrases.len() >= 2 && line.phrases.len() <= columns.0.len() + 1;
         let keeps_to_columns = is_first
             || (fit.filled >= 2 && fit.aligned >= 1 && fit.stray < fit.filled)
             || (fit.figures > 0 && fit.stray <= 2);
-        if fit.spanning == 0 && keeps_to_columns && (fit.misplaced == 0 || line.phrases.iter().any(Phrase::is_figure)) {
+        if fit.is_tidy() && keeps_to_columns && (fit.misplaced == 0 || line.phrases.iter().any(Phrase::is_figure)) {
             // A total's label says nothing about the column in which it stands.
             if fit.misplaced == 0 || count < 2 {
                 columns.add(line);

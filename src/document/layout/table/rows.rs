@@ -30,9 +30,16 @@ pub fn append<'a>(row: &mut Row<'a>, line: Row<'a>) {
     }
 }
 
-/// The rows of `lines[..=last]` and of the wrapped text after them, and how many lines they take.
-pub fn gather<'a>(lines: &[Line<'a>], last: usize, columns: &Columns, rules: &Rules) -> (Vec<Row<'a>>, usize) {
-    let mut placed = place(&lines[..lines.len().min(last + 2 + MAX_WRAPPED_LINES)], columns, rules);
+/// The rows of `lines[first..=last]` and of the wrapped text after them, and how many lines they take.
+pub fn gather<'a>(
+    lines: &[Line<'a>],
+    first: usize,
+    last: usize,
+    columns: &Columns,
+    rules: &Rules,
+) -> (Vec<Row<'a>>, usize) {
+    let mut placed = place(&lines[..lines.len().min(last + 2 + MAX_WRAPPED_LINES)], first, columns, rules);
+    let last = last - first;
     let is_ruled = is_ruled(&placed[..=last], placed.get(last + 1..).unwrap_or_default());
     placed.truncate(last + 1 + wrapped_tail(&placed, last, is_ruled, columns));
     let starts = row_starts(&placed, is_ruled);
@@ -56,7 +63,7 @@ pub fn gather<'a>(lines: &[Line<'a>], last: usize, columns: &Columns, rules: &Ru
     (rows, taken)
 }
 
-fn place<'a>(lines: &[Line<'a>], columns: &Columns, rules: &Rules) -> Vec<Placed<'a>> {
+fn place<'a>(lines: &[Line<'a>], first: usize, columns: &Columns, rules: &Rules) -> Vec<Placed<'a>> {
     let mut of_figures: Vec<usize> = (0..columns.0.len()).filter(|&index| columns.0[index].has_figures()).collect();
     let has_key = of_figures.len() > 1 && of_figures[0] == 0;
     let key = has_key.then(|| of_figures.remove(0));
@@ -66,19 +73,22 @@ fn place<'a>(lines: &[Line<'a>], columns: &Columns, rules: &Rules) -> Vec<Placed
         let is_anchor = if of_figures.is_empty() {
             !cells[0].is_empty() && line.phrases.len() > 1
         } else {
-            of_figures.iter().any(|&column| has_figure(column))
+            // A dash stands for no figure.
+            let has_dash =
+                |column: usize| cells[column].iter().any(|phrase| matches!(&*phrase.words[0].text, "-" | "–" | "—"));
+            of_figures.iter().any(|&column| has_figure(column) || (has_dash(column) && line.phrases.len() > 1))
         };
         Placed {
             is_anchor,
             has_key: key.is_some_and(has_figure),
-            spans,
+            spans: spans && !columns.fit(line).is_tidy(),
             pitch: line.pitch(above),
             is_ruled_off: line.is_ruled_off(above, rules),
             is_larger: line.size > 1.3 * above.size,
             cells,
         }
     };
-    lines.iter().enumerate().map(place).collect()
+    lines.iter().enumerate().skip(first).map(place).collect()
 }
 
 /// Whether rules or stripes part the rows, and not just the header and the totals.
@@ -115,7 +125,8 @@ fn wrapped_tail(lines: &[Placed], last: usize, is_ruled: bool, columns: &Columns
     let is_wrapped = |line: &&Placed| {
         let starts_small =
             line.cells.iter().flatten().all(|phrase| !phrase.words[0].text.starts_with(char::is_uppercase));
-        let may_wrap = is_ruled || others_wrap || starts_small || 1.1 * line.pitch < lines[last].pitch;
+        let is_indented = line.cells[0].is_empty();
+        let may_wrap = is_ruled || others_wrap || starts_small || is_indented || 1.1 * line.pitch < lines[last].pitch;
         let is_near = may_wrap && line.pitch <= if is_ruled { WRAP_PITCH } else { 1.5 };
         let goes_on = goes_on(row, &line.cells, columns) || line.pitch < 0.9 || is_ruled;
         is_near && goes_on && !(line.is_anchor || line.spans || line.is_ruled_off || line.is_larger)
@@ -166,7 +177,8 @@ fn row_starts(lines: &[Placed], is_ruled: bool) -> Vec<bool> {
     if let Some(&first) = anchors.first().filter(|&&first| first > 0 && !is_ruled) {
         let row_pitch =
             median((first + 1..lines.len()).filter(|&index| starts[index]).map(|index| lines[index].pitch).collect());
-        let is_tight = lines[first].pitch < 0.9 || CLEARLY_WIDER * lines[first].pitch < row_pitch.max(lines[0].pitch);
+        let is_tight = lines[first].pitch < 0.9
+            || CLEARLY_WIDER * lines[first].pitch < if row_pitch > 0.0 { row_pitch } else { lines[0].pitch };
         starts[first] |= !(figures_come_last || is_tight || opening(0, first).is_some());
     }
     // A second date or item number starts a row that has no figures, unless it is set as tightly as wrapped text.
