@@ -200,7 +200,7 @@ def speed(binary: Path, tasks: Path) -> None:
         page, whole = Path(folder, "page.pdf"), Path(folder, "whole.pdf")
         longest = max((tasks / "statements/files").iterdir(), key=lambda file: file.stat().st_size)
         subprocess.run(["pdfseparate", "-f", "2", "-l", "2", longest, page], capture_output=True, check=True)
-        for count in (50, 500, 5000):
+        for count in (50, 500):
             subprocess.run(
                 ["pdfunite", *[page] * 50, whole] if count == 50 else ["pdfunite", *[page] * 10, whole], check=True
             )

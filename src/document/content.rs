@@ -41,7 +41,7 @@ pub struct Word {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Region {
     pub page: usize,
-    /// Left, top, right and bottom, as shares of the page as it is shown.
+    /// Left, top, right and bottom, as shares of the page as it is shown, to four places.
     #[serde(rename = "box")]
     pub bounds: [f32; 4],
 }
@@ -93,9 +93,7 @@ impl Document {
                 _ => regions.push(word.region),
             }
         }
-        for region in &mut regions {
-            region.bounds = region.bounds.map(|share| (share.clamp(0.0, 1.0) * 1e4).round() / 1e4);
-        }
+
         regions
     }
 

@@ -109,7 +109,10 @@ impl<'a> Writer<'_, 'a> {
             };
             let starts_line = index == 0 && !self.last.is_some_and(follows);
             let span = document.text.len()..document.text.len() + word.text.len();
-            let region = Region { page: phrase.page, bounds: word.shown };
+            let region = Region {
+                page: phrase.page,
+                bounds: word.shown.map(|share| (share.clamp(0.0, 1.0) * 1e4).round() / 1e4),
+            };
             document.text += &word.text;
             document.words.push(Word { span, region, starts_line, confidence: word.confidence });
             self.last = Some((word, phrase.page));

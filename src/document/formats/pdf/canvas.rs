@@ -98,6 +98,10 @@ impl Canvas {
         &self.text[glyph.text.clone()]
     }
 
+    pub fn is_blank(&self, glyph: &Glyph) -> bool {
+        self.text_of(glyph).chars().all(char::is_whitespace)
+    }
+
     pub fn store(&mut self, text: &str) -> Range<usize> {
         let start = self.text.len();
         let is_junk = |character: char| character.is_control() && !character.is_whitespace();

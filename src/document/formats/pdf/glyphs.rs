@@ -62,7 +62,8 @@ fn drop_hidden(canvas: &mut Canvas) {
         if glyph.size < SMALLEST_SIZE {
             return false;
         }
-        let is_covered = coats.cover([glyph.point(0.2, 0.05), glyph.point(0.8, 0.55)], glyph.depth);
+        let is_covered =
+            glyph.depth < coats.len() && coats.cover([glyph.point(0.2, 0.05), glyph.point(0.8, 0.55)], glyph.depth);
         if is_covered || blends_in(glyph, coats) {
             // Some scanners lay their text under the picture.
             glyph.invisible = coats.colour_under(centre, coats.len()).is_none() && on_scan();
@@ -84,6 +85,9 @@ fn blends_in(glyph: &Glyph, coats: &Coats) -> bool {
 /// Bold and shadows are faked, and outlines are filled, by drawing the same text again.
 fn drop_copies(canvas: &mut Canvas) {
     let groups = coinciding(canvas);
+    if groups.is_empty() {
+        return;
+    }
     let glyphs = &mut canvas.glyphs;
     // Texts that overlap may share a glyph by chance. A copy shares most of its run.
     let mut shares: HashMap<usize, f64> = HashMap::new();
@@ -113,30 +117,31 @@ fn drop_copies(canvas: &mut Canvas) {
 /// The groups of glyphs that have the same text at nearly the same place.
 fn coinciding(canvas: &Canvas) -> Vec<Vec<usize>> {
     struct Place {
-        character: Option<char>,
         along: f64,
         across: f64,
         index: usize,
     }
     let place = |(index, glyph): (usize, &Glyph)| {
-        let (character, origin) = (canvas.text_of(glyph).chars().next(), glyph.origin.to_vec2());
-        Place { character, along: origin.dot(glyph.direction), across: origin.cross(glyph.direction), index }
+        let origin = glyph.origin.to_vec2();
+        Place { along: origin.dot(glyph.direction), across: glyph.direction.cross(origin), index }
     };
-    let is_level = |a: &Place, b: &Place| {
-        a.character == b.character && b.across - a.across < COPY_OFFSET * canvas.glyphs[a.index].size
-    };
+    let glyph = |place: &Place| &canvas.glyphs[place.index];
+    let reach = |glyph: &Glyph| (0.45 * glyph.advance).clamp(0.01 * glyph.size, 1.5 * COPY_OFFSET * glyph.size);
     let coincide = |a: &Place, b: &Place| {
-        let (a, b) = (&canvas.glyphs[a.index], &canvas.glyphs[b.index]);
-        let reach = (0.45 * a.advance).clamp(0.01 * a.size, 1.5 * COPY_OFFSET * a.size);
-        a.origin.distance(b.origin) < reach && canvas.text_of(a) == canvas.text_of(b)
+        let (a, b) = (glyph(a), glyph(b));
+        a.origin.distance(b.origin) < reach(a) && canvas.text_of(a) == canvas.text_of(b)
     };
+    // Stable sorts are quick here, since most pages are drawn in order.
     let mut places: Vec<Place> = canvas.glyphs.iter().enumerate().map(place).collect();
-    places.sort_unstable_by(|a, b| a.character.cmp(&b.character).then(a.across.total_cmp(&b.across)));
+    places.sort_by(|a, b| a.across.total_cmp(&b.across));
     let mut groups = Vec::new();
-    for line in places.chunk_by_mut(is_level) {
-        line.sort_unstable_by(|a, b| a.along.total_cmp(&b.along));
-        for group in line.chunk_by(coincide).filter(|group| group.len() > 1) {
-            groups.push(group.iter().map(|place| place.index).collect());
+    for line in places.chunk_by_mut(|a, b| b.across - a.across < COPY_OFFSET * glyph(a).size) {
+        line.sort_by(|a, b| a.along.total_cmp(&b.along));
+        for near in line.chunk_by_mut(|a, b| b.along - a.along < 1.5 * COPY_OFFSET * glyph(a).size) {
+            near.sort_by_key(|place| canvas.text_of(glyph(place)));
+            for group in near.chunk_by(coincide).filter(|group| group.len() > 1) {
+                groups.push(group.iter().map(|place| place.index).collect());
+            }
         }
     }
     groups
@@ -174,6 +179,9 @@ fn join_accents(canvas: &mut Canvas) {
 /// A line strikes text out if it runs through the letters, and starts and ends with them. One that goes further is a
 /// rule on which the text was badly placed.
 fn drop_struck(canvas: &mut Canvas) {
+    if canvas.lines.is_empty() {
+        return;
+    }
     let mut struck = vec![false; canvas.glyphs.len()];
     for upright in [false, true] {
         let turn = |point: Point| if upright { Point::new(point.y, point.x) } else { point };
@@ -182,7 +190,7 @@ fn drop_struck(canvas: &mut Canvas) {
             .filter(|(_, glyph)| along_line(glyph))
             .map(|(index, glyph)| (turn(glyph.centre()), index))
             .collect();
-        centres.sort_unstable_by(|a, b| a.0.y.total_cmp(&b.0.y));
+        centres.sort_by(|a, b| a.0.y.total_cmp(&b.0.y));
         for line in &canvas.lines {
             let line = Rect::from_points(turn(line.origin()), turn(Point::new(line.x1, line.y1)));
             let y = line.center().y;

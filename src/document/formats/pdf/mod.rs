@@ -79,7 +79,7 @@ enum Flaw {
 
 impl Flaw {
     fn of(canvas: &Canvas) -> Option<Self> {
-        let glyphs = || canvas.glyphs.iter().filter(|glyph| !canvas.text_of(glyph).trim().is_empty());
+        let glyphs = || canvas.glyphs.iter().filter(|glyph| !canvas.is_blank(glyph));
         let count = glyphs().count();
         if count == 0 {
             return (!canvas.pictures.is_empty() || canvas.curves > 0).then_some(Self::NoText);

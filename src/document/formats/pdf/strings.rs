@@ -30,8 +30,8 @@ pub fn text_of(object: &Object) -> Option<String> {
 
 /// A word, from the texts of its glyphs as they stand from left to right.
 pub fn spell(glyphs: &[&str]) -> String {
-    if glyphs.iter().all(|glyph| glyph.is_ascii()) {
-        return glyphs.concat().split_whitespace().collect::<Vec<_>>().join(" ");
+    if glyphs.iter().flat_map(|glyph| glyph.bytes()).all(|byte| byte.is_ascii_graphic()) {
+        return glyphs.concat();
     }
     let mut glyphs = glyphs.to_vec();
     if glyphs.iter().any(|glyph| Direction::of(glyph) == Some(Direction::RightToLeft)) {

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 /// The least gap between words, as a share of the font's size.
 const WORD_GAP: f64 = 0.15;
-/// A gap this wide is no letter spacing.
+/// Letter spacing lies between these.
+const MIN_TRACKING: f64 = 0.08;
 const MAX_TRACKING: f64 = 0.5;
 /// The share of a font's size that lies above the baseline.
 const ASCENT: f64 = 0.8;
@@ -110,7 +111,7 @@ fn is_shifted(mark: &Glyph, glyph: &Glyph) -> bool {
 fn split(canvas: &Canvas) -> Vec<Piece<'_>> {
     // Each glyph that is no blank, its place in the order of drawing, and whether blanks lie before and after it.
     let mut inked: Vec<(&Glyph, usize, (bool, bool))> = Vec::with_capacity(canvas.glyphs.len());
-    let is_blank = |glyph: &Glyph| canvas.text_of(glyph).trim().is_empty();
+    let is_blank = |glyph: &Glyph| canvas.is_blank(glyph);
     for (index, glyph) in canvas.glyphs.iter().enumerate().filter(|(_, glyph)| !is_blank(glyph)) {
         let blank_at = |index| canvas.glyphs.get(index).is_some_and(|glyph| is_blank(glyph) && !glyph.text.is_empty());
         inked.push((glyph, inked.len(), (blank_at(index.wrapping_sub(1)), blank_at(index + 1))));
@@ -148,15 +149,16 @@ fn split(canvas: &Canvas) -> Vec<Piece<'_>> {
 
 /// The letter spacing of glyphs with no blank among them. Digits that are as far apart as words are separate figures.
 fn tracking<'a>(canvas: &Canvas, glyphs: impl Iterator<Item = &'a Glyph> + Clone) -> f64 {
-    let mut gaps: Vec<f64> = glyphs.clone().zip(glyphs.clone().skip(1)).filter_map(|(a, b)| gap(a, b)).collect();
-    if gaps.is_empty() {
+    let gaps = glyphs.clone().zip(glyphs.clone().skip(1)).filter_map(|(a, b)| gap(a, b));
+    if gaps.clone().all(|gap| gap <= MIN_TRACKING) {
         return 0.0;
     }
+    let mut gaps: Vec<f64> = gaps.collect();
     let middle = (gaps.len() - 1) / 2;
     let usual = *gaps.select_nth_unstable_by(middle, f64::total_cmp).1;
     let letters = glyphs.filter(|glyph| canvas.text_of(glyph).starts_with(char::is_alphabetic)).count();
     let is_word = letters >= 4 && 2 * letters > gaps.len() && usual < MAX_TRACKING;
-    if usual > 0.08 && (usual < 0.21 || is_word) { usual } else { 0.0 }
+    if usual > MIN_TRACKING && (usual < 0.21 || is_word) { usual } else { 0.0 }
 }
 
 /// Whether two pieces, of which `b` starts further right on the same baseline, are parts of one word.

@@ -3,6 +3,7 @@
 use super::Row;
 use crate::document::layout::lines::{Line, Phrase};
 use crate::document::layout::{Rect, Rules};
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// Edges within this distance are in line.
@@ -147,14 +148,17 @@ impl Columns {
         vec![phrase.clone()]
     }
 
-    fn phrases<'a>(&self, line: &Line<'a>) -> Vec<Phrase<'a>> {
+    fn phrases<'l, 'a>(&self, line: &'l Line<'a>) -> Cow<'l, [Phrase<'a>]> {
+        if line.phrases.iter().all(|phrase| self.touched(phrase).len() <= 1) {
+            return Cow::Borrowed(&line.phrases);
+        }
         line.phrases.iter().flat_map(|phrase| self.parts(phrase)).collect()
     }
 
     pub fn fit(&self, line: &Line) -> Fit {
         let (mut fit, mut last) = (Fit::default(), None);
-        for phrase in self.phrases(line) {
-            let touched = self.touched(&phrase);
+        for phrase in self.phrases(line).iter() {
+            let touched = self.touched(phrase);
             if touched.is_empty() {
                 fit.stray += 1;
             } else if touched.len() > 1 && !self.are_one(touched.clone()) {
@@ -174,17 +178,17 @@ impl Columns {
     }
 
     pub fn add(&mut self, line: &Line) {
-        for phrase in self.phrases(line) {
-            let touched = self.touched(&phrase);
+        for phrase in self.phrases(line).iter() {
+            let touched = self.touched(phrase);
             if touched.is_empty() {
-                self.0.insert(touched.start, Column::new(&phrase, false));
+                self.0.insert(touched.start, Column::new(phrase, false));
             } else if touched.len() > 1 && !self.are_one(touched.clone()) {
                 continue;
             }
             for _ in 1..touched.len() {
                 self.merge(touched.start);
             }
-            self.0[touched.start].add(&phrase);
+            self.0[touched.start].add(phrase);
         }
     }
 
@@ -241,8 +245,8 @@ impl Columns {
     /// A line's phrases by column, and whether any spans several.
     pub fn place<'a>(&self, line: &Line<'a>) -> (Row<'a>, bool) {
         let (mut row, mut spans): (Row, _) = (vec![Vec::new(); self.0.len()], false);
-        for phrase in self.phrases(line) {
-            let touched = self.touched(&phrase);
+        for phrase in self.phrases(line).iter() {
+            let touched = self.touched(phrase);
             let overlap = |&index: &usize| {
                 let column = self.0[index].bounds;
                 column.right.min(phrase.bounds.right) - column.left.max(phrase.bounds.left)
@@ -253,7 +257,7 @@ impl Columns {
             let of_words = touched.clone().find(|&index| !phrase.is_figure() && !self.0[index].has_figures());
             spans |= touched.len() > 1;
             let earliest = row.iter().rposition(|cell| !cell.is_empty()).unwrap_or(0);
-            row[of_words.unwrap_or(nearest).max(earliest)].push(phrase);
+            row[of_words.unwrap_or(nearest).max(earliest)].push(phrase.clone());
         }
         (row, spans)
     }
