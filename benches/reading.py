@@ -21,7 +21,7 @@ from measure import RELEASE_BINARY
 
 Json = dict[str, Any]
 Row = list[str]
-Box = Sequence[float]
+Box = list[float]
 
 
 def read(binary: Path, files: Iterable[Path]) -> Iterator[Json]:
