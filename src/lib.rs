@@ -68,9 +68,11 @@ mod provider;
 #[cfg(feature = "model")]
 mod serve;
 
+#[cfg(feature = "documents")]
+use encoding::read_bytes;
 #[doc(hidden)]
 pub use encoding::read_text;
-use encoding::{decoded, read_bytes, text_of};
+use encoding::{decoded, text_of};
 pub use evidence::DateOrder;
 pub use extract::{
     Clock, Example, Extraction, Extractor, Failure, Options, Outcome, Reason, RejectedReply, Task, TaskError, Typed,

@@ -1,4 +1,5 @@
 //! Columns, tables, labels and running headers, from where the words stand.
+#![cfg(feature = "documents")]
 
 use crate::pdf_writer::{CHARACTER, Pdf, lines, page_text, rule, text};
 use fastrand::Rng;

@@ -1,4 +1,5 @@
 //! A PDF is read as it is seen: nothing invented, and nothing lost in silence.
+#![cfg(feature = "documents")]
 
 use crate::pdf_writer::{Pdf, lines, page_text, read, rule, stream, text, warnings};
 use formwork::document::Region;

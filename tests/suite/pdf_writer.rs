@@ -1,4 +1,5 @@
 //! Writes small PDFs. Text is Courier at 10 points, so a character is 6 points wide. Heights count from the top.
+#![cfg(feature = "documents")]
 
 use formwork::document::{Document, Inputs, ReadOptions};
 
