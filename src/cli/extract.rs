@@ -118,7 +118,7 @@ impl Extract {
 
 fn is_one_document(job: &Job) -> Result<bool> {
     let files = job.inputs.document_files(&job.written_paths())?.take(2);
-    let at_least: usize = files.map(|file| if file.format.has_rows() { 2 } else { 1 }).sum();
+    let at_least: usize = files.map(|file| if file.format.has_many() { 2 } else { 1 }).sum();
     Ok(at_least + usize::from(job.text.is_some()) == 1)
 }
 

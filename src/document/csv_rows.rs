@@ -1,8 +1,10 @@
 //! The rows of a CSV or TSV file, as people save them.
 
 use super::MAX_DOCUMENT_BYTES;
+use super::formats::csv::{quotes_are_sound, reader};
+use super::formats::workbook::Sheet;
 use super::lines::Stream;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use csv::ByteRecord;
 use std::collections::VecDeque;
 use std::io::{self, BufRead, Chain, Cursor, Read};
@@ -24,10 +26,6 @@ pub struct CsvRows {
     reader: csv::Reader<Recorder<Chain<Cursor<Vec<u8>>, Stream>>>,
     next_line: u64,
     ready: VecDeque<Row>,
-}
-
-fn reader<R: Read>(separator: u8, source: R) -> csv::Reader<R> {
-    csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(source)
 }
 
 /// The cells up to the last that is not blank.
@@ -57,16 +55,14 @@ fn records(head: &[u8], separator: u8) -> Vec<ByteRecord> {
 }
 
 /// Which row is the header: the first that names the text, if it names the id too or only a narrower title lies above it.
-fn find_header(head: &[u8], separator: u8, text_name: &str, id_name: &str) -> Option<usize> {
-    let rows = records(head, separator);
+fn find_header(rows: &[ByteRecord], text_name: &str, id_name: &str) -> Option<usize> {
     let index = rows.iter().position(|row| names(row, text_name))?;
     let is_title = |row| width(row) < width(&rows[index]).max(2);
     (names(&rows[index], id_name) || rows[..index].iter().all(is_title)).then_some(index)
 }
 
 /// A wider header below row `title`: one that names the id too, or that comes next and is not spaced like prose.
-fn header_below(title: usize, head: &[u8], separator: u8, text_name: &str, id_name: &str) -> Option<usize> {
-    let rows = records(head, separator);
+fn header_below(title: usize, rows: &[ByteRecord], text_name: &str, id_name: &str) -> Option<usize> {
     let next = (title + 1..rows.len()).find(|&index| width(&rows[index]) > 0)?;
     (next..rows.len()).find(|&index| {
         let row = &rows[index];
@@ -75,13 +71,28 @@ fn header_below(title: usize, head: &[u8], separator: u8, text_name: &str, id_na
     })
 }
 
+/// Which of a sheet's rows is the header, by the same rules.
+pub fn header_of(sheet: &Sheet, text_name: &str, id_name: &str) -> Option<usize> {
+    let rows: Vec<_> =
+        sheet.rows.iter().take(HEADER_SEARCH_LINES).map(|(_, cells)| ByteRecord::from(&cells[..])).collect();
+    let index = find_header(&rows, text_name, id_name)?;
+    Some(header_below(index, &rows, text_name, id_name).filter(|_| width(&rows[index]) == 1).unwrap_or(index))
+}
+
+pub enum Table {
+    Rows(Box<CsvRows>),
+    /// No column has the text's name. It holds the whole file.
+    Other(Box<dyn Read>),
+}
+
 impl CsvRows {
-    pub fn open(mut stream: Stream, separators: &[u8], text_name: &str, id_name: &str) -> Result<Self> {
+    pub fn open(mut stream: Stream, separators: &[u8], text_name: &str, id_name: &str) -> Result<Table> {
         let mut head = Vec::new();
         // Line by line, so that a pipe is not waited on for more than the header.
         for _ in 0..HEADER_SEARCH_LINES {
             let length = stream.by_ref().take(HEADER_SEARCH_BYTES - head.len() as u64).read_until(b'\n', &mut head)?;
-            let header_with = |&separator| Some((separator, find_header(&head, separator, text_name, id_name)?));
+            let header_with =
+                |&separator| Some((separator, find_header(&records(&head, separator), text_name, id_name)?));
             let Some((mut separator, mut index)) = separators.iter().find_map(header_with) else { continue };
             let rows = records(&head, separator);
             // A lone cell may be a title that reads like the column's name.
@@ -90,7 +101,9 @@ impl CsvRows {
                     continue;
                 }
                 let seen = [&head, stream.buffer()].concat();
-                let below = |&separator| Some((separator, header_below(index, &seen, separator, text_name, id_name)?));
+                let below = |&separator| {
+                    Some((separator, header_below(index, &records(&seen, separator), text_name, id_name)?))
+                };
                 (separator, index) = separators.iter().find_map(below).unwrap_or((separator, index));
             }
             let reader = reader(separator, Recorder::new(Cursor::new(head).chain(stream)));
@@ -100,9 +113,9 @@ impl CsvRows {
                 table.header = table.read_record()?.and_then(|(record, ..)| texts(&record).ok()).unwrap_or_default();
             }
             table.text_column = table.header.iter().position(|name| same_name(name, text_name)).unwrap_or(0);
-            return Ok(table);
+            return Ok(Table::Rows(Box::new(table)));
         }
-        bail!("no column is headed {text_name:?}; set the text field, or the separator")
+        Ok(Table::Other(Box::new(Cursor::new(head).chain(stream))))
     }
 
     /// A record, the line that it starts on, and its bytes.
@@ -180,31 +193,9 @@ impl CsvRows {
     }
 }
 
-/// Whether each cell that opens with a quotation mark closes with one.
-fn quotes_are_sound(row: &[u8], separator: u8) -> bool {
-    let (mut bytes, mut at_cell_start) = (row.iter().copied().peekable(), true);
-    while let Some(byte) = bytes.next() {
-        if at_cell_start && byte == b'"' {
-            loop {
-                if !bytes.any(|byte| byte == b'"') {
-                    return false;
-                }
-                if bytes.next_if_eq(&b'"').is_none() {
-                    break;
-                }
-            }
-            while bytes.next_if_eq(&b' ').is_some() {}
-            if bytes.peek().is_some_and(|next| ![separator, b'\n'].contains(next)) {
-                return false;
-            }
-        }
-        at_cell_start = byte == separator;
-    }
-    true
-}
-
+/// No column is wanted by the empty name.
 pub fn same_name(found: &str, wanted: &str) -> bool {
-    found.trim().to_lowercase() == wanted.to_lowercase()
+    !wanted.is_empty() && found.trim().to_lowercase() == wanted.to_lowercase()
 }
 
 /// Keeps the bytes that a parser has read, until they are taken.

@@ -19,6 +19,8 @@ pub struct Inputs {
 pub struct InputFile {
     pub name: String,
     pub format: Format,
+    /// Whether the user chose the format, so that the content does not decide it.
+    pub(crate) is_forced: bool,
     /// Where it lies, however its path was typed. A pipe or a missing file has no such place.
     pub(crate) location: Option<PathBuf>,
     path: Result<PathBuf, String>,
@@ -54,7 +56,11 @@ impl Inputs {
         let files = self.paths.clone().into_iter().flat_map(walk);
         let files =
             files.filter(move |file| !file.path.as_deref().is_ok_and(|path| file.is_in_folder && is_written(path)));
-        Ok(files.map(move |file| InputFile { format: format.unwrap_or(file.format), ..file }))
+        Ok(files.map(move |file| InputFile {
+            format: format.unwrap_or(file.format),
+            is_forced: format.is_some(),
+            ..file
+        }))
     }
 }
 
@@ -93,7 +99,7 @@ fn name_of(path: &Path) -> String {
 }
 
 /// Word keeps a `~$` file beside each that it has open, and Windows' Explorer keeps files of its own.
-fn is_hidden(name: &str) -> bool {
+pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || name.starts_with("~$") || ["thumbs.db", "desktop.ini"].contains(&&*name.to_lowercase())
 }
 
@@ -102,6 +108,7 @@ impl InputFile {
         Self {
             name: name_of(path),
             format: Format::of(path),
+            is_forced: false,
             location: None,
             path: Ok(path.into()),
             is_in_folder: true,

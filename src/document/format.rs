@@ -14,6 +14,23 @@ pub enum Format {
     Docx,
     Html,
     Eml,
+    /// JPEG, PNG, TIFF or WebP
+    Picture,
+    Xlsx,
+    Xls,
+    Ods,
+    Doc,
+    /// OpenDocument text or slides
+    Odt,
+    Rtf,
+    Pptx,
+    Ppt,
+    Xml,
+    Mhtml,
+    /// A mail that Outlook saved
+    Msg,
+    Mbox,
+    Zip,
 }
 
 impl Format {
@@ -24,15 +41,34 @@ impl Format {
             "csv" => Self::Csv,
             "tsv" => Self::Tsv,
             "pdf" => Self::Pdf,
-            "docx" => Self::Docx,
+            "docx" | "docm" | "dotx" => Self::Docx,
             "html" | "htm" | "xhtml" => Self::Html,
             "eml" => Self::Eml,
+            "jpg" | "jpeg" | "png" | "tif" | "tiff" | "webp" => Self::Picture,
+            "xlsx" | "xlsm" | "xlsb" | "xltx" => Self::Xlsx,
+            "xls" => Self::Xls,
+            "ods" | "fods" => Self::Ods,
+            "doc" => Self::Doc,
+            "odt" | "fodt" | "odp" | "fodp" => Self::Odt,
+            "rtf" => Self::Rtf,
+            "pptx" | "pptm" | "ppsx" => Self::Pptx,
+            "ppt" | "pps" => Self::Ppt,
+            "xml" => Self::Xml,
+            "mhtml" | "mht" => Self::Mhtml,
+            "msg" => Self::Msg,
+            "mbox" | "mbx" => Self::Mbox,
+            "zip" => Self::Zip,
             _ => Self::Text,
         }
     }
 
-    /// Whether each line or row is a document.
+    /// Whether it is read line by line, and each line or row may be a document.
     pub fn has_rows(self) -> bool {
         matches!(self, Self::Jsonl | Self::Csv | Self::Tsv)
+    }
+
+    /// Whether it may hold several documents.
+    pub fn has_many(self) -> bool {
+        self.has_rows() || matches!(self, Self::Xlsx | Self::Xls | Self::Ods | Self::Mbox | Self::Zip)
     }
 }

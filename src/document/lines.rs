@@ -1,10 +1,17 @@
 //! The lines of a file, as soon as they arrive.
 
+use super::recode::Recoder;
 use super::{InputFile, MAX_DOCUMENT_BYTES};
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
-pub type Stream = BufReader<LineFeeds<Box<dyn Read + Send>>>;
+pub type Stream = BufReader<Recoder<LineFeeds<Box<dyn Read + Send>>>>;
+
+/// Text in UTF-8 with line feeds, however it was saved.
+pub fn stream(source: impl Read + Send + 'static) -> Stream {
+    let source: Box<dyn Read + Send> = Box::new(crate::decoded(source));
+    BufReader::with_capacity(128 << 10, Recoder::new(LineFeeds::new(source)))
+}
 
 /// Ends every line with a line feed, be it saved with CRLF or CR.
 pub struct LineFeeds<R> {
@@ -37,33 +44,33 @@ impl<R: Read> Read for LineFeeds<R> {
 
 impl InputFile {
     pub fn stream(&self) -> io::Result<Stream> {
-        Ok(BufReader::with_capacity(128 << 10, LineFeeds::new(Box::new(crate::decoded(self.open()?)))))
+        Ok(stream(self.open()?))
     }
 
     /// Runs of whole lines, as soon as they arrive, each with the number of its first line.
     pub fn blocks(&self) -> impl Iterator<Item = (usize, Result<Vec<u8>, String>)> {
-        self.blocks_of(self.stream())
+        blocks(&self.name, self.open().map(stream))
     }
+}
 
-    pub fn blocks_of(&self, stream: io::Result<Stream>) -> impl Iterator<Item = (usize, Result<Vec<u8>, String>)> {
-        let (mut reader, mut next_line) = (Some(stream), 1);
-        std::iter::from_fn(move || {
-            let first_line = next_line;
-            let block = reader.take()?.and_then(|mut open| {
-                let block = read_block(&mut open)?;
-                reader = Some(Ok(open));
-                Ok(block)
-            });
-            let block = match block {
-                Ok(Some(block)) if block.is_empty() => return None,
-                Ok(Some(block)) => Ok(block),
-                Ok(None) => Err(format!("the line is longer than the limit of {} MB", MAX_DOCUMENT_BYTES >> 20)),
-                Err(error) => Err(self.unreadable(error)),
-            };
-            next_line += block.as_ref().map_or(1, |block| memchr::memchr_iter(b'\n', block).count());
-            Some((first_line, block))
-        })
-    }
+pub(super) fn blocks(name: &str, stream: io::Result<Stream>) -> impl Iterator<Item = (usize, Result<Vec<u8>, String>)> {
+    let (mut reader, mut next_line) = (Some(stream), 1);
+    std::iter::from_fn(move || {
+        let first_line = next_line;
+        let block = reader.take()?.and_then(|mut open| {
+            let block = read_block(&mut open)?;
+            reader = Some(Ok(open));
+            Ok(block)
+        });
+        let block = match block {
+            Ok(Some(block)) if block.is_empty() => return None,
+            Ok(Some(block)) => Ok(block),
+            Ok(None) => Err(format!("the line is longer than the limit of {} MB", MAX_DOCUMENT_BYTES >> 20)),
+            Err(error) => Err(format!("cannot read {name}: {error}")),
+        };
+        next_line += block.as_ref().map_or(1, |block| memchr::memchr_iter(b'\n', block).count());
+        Some((first_line, block))
+    })
 }
 
 /// `None` for a line that is too long, which is skipped.

@@ -18,6 +18,7 @@ mod files;
 mod format;
 mod job_file;
 pub(crate) mod lines;
+mod recode;
 
 #[cfg(feature = "documents")]
 mod csv_rows;

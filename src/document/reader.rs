@@ -1,9 +1,12 @@
 //! From a file to its documents. One that cannot be read still has its id, and the cause.
 
+use super::formats::{Parsed, Request, archive, kind, text};
+use super::lines::stream;
 use super::sandbox::Sandbox;
-use super::{Document, Format, InputFile, Inputs, MAX_DOCUMENT_BYTES, formats};
-use anyhow::Result;
+use super::{Document, Format, InputFile, Inputs, MAX_DOCUMENT_BYTES};
+use anyhow::{Result, anyhow};
 use serde_json::{Map, Value};
+use std::io::{BufRead, BufReader, Cursor, Read};
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::sync_channel;
@@ -13,7 +16,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Input {
-    /// A file's path, or a row's own id, or else `FILE:LINE`.
+    /// A file's path, `FILE/MEMBER` within an archive, or a row's own id, or else `FILE:LINE`.
     pub id: Value,
     /// The document, or why it cannot be read.
     pub document: Result<Document, String>,
@@ -26,14 +29,15 @@ impl Input {
         Self { id: id.into(), document: document.map(Into::into), carried: Map::new() }
     }
 
-    pub(crate) fn unreadable(file: &InputFile, cause: impl std::fmt::Display) -> Self {
-        Self::new(&*file.name, Err::<Document, _>(file.unreadable(cause)))
+    fn unreadable(name: &str, cause: impl std::fmt::Display) -> Self {
+        Self::new(name, Err::<Document, _>(format!("cannot read {name}: {cause:#}")))
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
-    /// The field or column that holds each row's document.
+    /// The field or column that holds each row's document. A table that has no column of the default name is one
+    /// document, and so is any table if this is empty.
     pub text_field: String,
     pub id_field: String,
     /// Other fields or columns to keep with each row.
@@ -72,28 +76,54 @@ impl Reader {
 
     /// Hands over each of a file's documents, as soon as it is read.
     pub fn read(&mut self, file: &InputFile, take: Taker) -> ControlFlow<()> {
-        let read = || match file.format {
-            Format::Jsonl => self.options.read_json(file, take),
-            Format::Csv | Format::Tsv => self.options.read_table(file, take),
-            _ => self.read_whole(file, take),
-        };
         // A reader that died would look like the end of the input.
-        match catch_unwind(AssertUnwindSafe(read)) {
+        match catch_unwind(AssertUnwindSafe(|| self.read_file(file, take))) {
             Ok(Ok(flow)) => flow,
-            Ok(Err(cause)) => take(Input::unreadable(file, cause)),
-            Err(_) => take(Input::unreadable(file, "its reader failed")),
+            Ok(Err(cause)) => take(Input::unreadable(&file.name, cause)),
+            Err(_) => take(Input::unreadable(&file.name, "its reader failed")),
         }
     }
 
-    fn read_whole(&mut self, file: &InputFile, take: Taker) -> Result<ControlFlow<()>> {
-        let bytes = crate::read_bytes(file.open()?, MAX_DOCUMENT_BYTES)?;
-        // A PDF that comes down a pipe has no name, and may well be all ASCII.
-        let format = if bytes.starts_with(b"%PDF-") { Format::Pdf } else { file.format };
-        if format == Format::Text {
-            return Ok(take(Input::new(&*file.name, Ok(formats::plain(&bytes)?))));
+    /// Rows and mailboxes are streamed, so they may be of any size. Plain text needs no parser.
+    fn read_file(&mut self, file: &InputFile, take: Taker) -> Result<ControlFlow<()>> {
+        let (name, mut source) = (&*file.name, BufReader::with_capacity(kind::HEAD_BYTES, file.open()?));
+        match kind::of_head(source.fill_buf()?, file.format, file.is_forced) {
+            Some(format) if format.has_rows() => return self.options.read_lines(name, format, stream(source), take),
+            Some(Format::Mbox) => return Ok(self.read_mailbox(name, source, take)),
+            _ => {}
         }
-        self.sandbox.parse(&formats::Request { format }, &bytes, &mut |_member, parsed| {
-            take(Input::new(&*file.name, parsed.map_err(|cause| file.unreadable(cause))))
+        let bytes = crate::read_bytes(source, MAX_DOCUMENT_BYTES)?;
+        // A pipe may have given only a few bytes at first.
+        if kind::of_head(&bytes, file.format, file.is_forced) == Some(Format::Text) {
+            return Ok(take(Input::new(name, Ok(text::plain(&bytes)?))));
+        }
+        self.parse(name, &Request { format: file.format, is_forced: file.is_forced }, &bytes, take)
+    }
+
+    fn read_mailbox(&mut self, name: &str, mailbox: impl Read, take: Taker) -> ControlFlow<()> {
+        let mut mails = archive::mails(mailbox).peekable();
+        if mails.peek().is_none() {
+            return take(Input::unreadable(name, "it holds no mails"));
+        }
+        mails.try_for_each(|mail| {
+            let (name, request) = (format!("{name}/{}", mail.name), Request { format: mail.format, is_forced: true });
+            let read = mail.bytes.and_then(|bytes| self.parse(&name, &request, &bytes, take));
+            read.unwrap_or_else(|cause| take(Input::unreadable(&name, cause)))
+        })
+    }
+
+    fn parse(&mut self, name: &str, request: &Request, bytes: &[u8], take: Taker) -> Result<ControlFlow<()>> {
+        self.sandbox.parse(request, bytes, &mut |member, parsed| {
+            let name = member.map_or_else(|| name.to_owned(), |member| format!("{name}/{member}"));
+            let read = match parsed {
+                Ok(Parsed::Document(document)) => Ok(take(Input::new(&*name, Ok(document)))),
+                Ok(Parsed::Sheets(sheets)) => self.options.read_sheets(&name, sheets, take),
+                Ok(Parsed::Rows(format, text)) => {
+                    self.options.read_lines(&name, format, stream(Cursor::new(text)), take)
+                }
+                Err(cause) => Err(anyhow!(cause)),
+            };
+            read.unwrap_or_else(|cause| take(Input::unreadable(&name, cause)))
         })
     }
 }

@@ -8,19 +8,8 @@ use std::process::{Child, Stdio};
 
 const TINY: [&str; 5] = ["extract", "-m", "tiny", "-s", FLAG];
 
-fn sample(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/documents/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
-}
-
 pub fn rows(count: usize) -> String {
     (0..count).map(|number| format!("{}\n", json!({"id": number / 2, "text": format!("Parcel {number}")}))).collect()
-}
-
-/// The text of a file, and the warnings about it.
-fn read(name: &str, bytes: &[u8]) -> (Value, Value) {
-    let run = Folder::with(&[(name, bytes)]).extract(&[name, "--with-text"]);
-    assert_eq!(run.status, 0, "{name}: {}", run.out);
-    (run.column("/text")[0].take(), run.column("/warnings")[0].take())
 }
 
 /// Runs a job, and returns its summary.
@@ -45,94 +34,6 @@ pub fn start_on_pipe(folder: &Folder, given: usize) -> Child {
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
     child
-}
-
-#[test]
-fn each_format_gives_its_text_with_rows_whole_and_names_what_it_left() {
-    let (text, warnings) = read("a.PDF", &sample("pages.pdf"));
-    assert_eq!(
-        text,
-        "Copy paper\t4\t87.60\nEnvelopes\t10\t32.50\nAda Byron\n\nRecognised text\n\nSideways\trow\nbelow"
-    );
-    assert_eq!(warnings, json!(["page 2 has no text, and was not read: a scan needs OCR first"]));
-
-    let text = read("a.htm", &sample("receipt.html")).0;
-    assert_eq!(text, "Receipt\nCafé Müller\nCopy paper A4 box\t4\t87.60\nEnvelopes\t\t32.50\nThank you\na  b\nc");
-
-    let (text, warnings) = read("a.eml", &sample("order.eml"));
-    assert_eq!(
-        text,
-        "From: Zoë Müller <zoe@example.org>\nTo: orders@example.com, Ada <ada@example.com>\n\
-        Date: Wed, 17 Jun 2026 09:30:00 +0200\nSubject: Order № 5083\n\nPlease send:\nCopy paper\t€87.60"
-    );
-    let returns = String::from_utf8(sample("order.eml")).unwrap().replace('\n', "\r");
-    assert_eq!(read("a.eml", returns.as_bytes()).0, text);
-    assert_eq!(warnings, json!(["the attachment \"terms.pdf\" was not read"]));
-
-    for (name, file) in [("a.docx", "invoice.docx"), ("no-ending", "invoice.pdf")] {
-        let text = read(name, &sample(file)).0.as_str().unwrap().to_owned();
-        let parts =
-            ["Northgate", "Müller & Söhne, office files", "\t4\t87.60\n", "€219.08", "30 days", "VAT DE", "Boxed"];
-        assert!(parts.iter().all(|part| text.contains(part)), "{text}");
-        assert!(name != "a.docx" || !text.contains("DELETED"));
-    }
-}
-
-#[test]
-fn a_file_that_cannot_be_read_is_one_line_and_the_batch_goes_on() {
-    let cut = |name| sample(name)[..600].to_vec();
-    let folder = Folder::with(&[
-        ("in/a.pdf", &sample("scan.pdf")),
-        ("in/b.pdf", &cut("invoice.pdf")),
-        ("in/c.docx", &cut("invoice.docx")),
-        ("in/d.eml", b"No header here."),
-        ("in/e.jpg", b"\xff\xd8\xff\xe0\x10JFIF"),
-        ("in/f.html", "<div>".repeat(1_000_000).as_bytes()),
-        ("in/g.txt", b"Fine."),
-    ]);
-    let run = folder.extract(&["in", "--read-timeout", "2"]);
-    let causes = ["a scan needs OCR", "b.pdf", "c.docx", "e-mail", "binary data", "read timeout"];
-    for (line, cause) in run.out.lines().zip(causes) {
-        assert!(line.contains("bad_input") && line.contains(cause), "{line}");
-    }
-    assert_eq!((run.status, run.column("/ok")), (1, json!([false, false, false, false, false, false, true])));
-}
-
-#[test]
-fn files_as_people_save_them_read_like_clean_ones() {
-    let files = [
-        ("a.txt", "Zoë’s\n€5"),
-        ("a.jsonl", "{\"id\": 1, \"text\": \"Zoë’s\\n€5\"}\n"),
-        ("b.jsonl", "[\n  {\n    \"Text\": \"Zoë’s\\n€5\"\n  }\n]\n"),
-        ("a.csv", "Parcels, north, 2026\n\nID,TEXT\n1,\"Zoë’s\n€5\"\n,\nID,TEXT\n"),
-        ("b.csv", "sep=;\ntext;id\n\"Zoë’s\n€5\";1\n"),
-        ("c.csv", "text, id\n\"Zoë’s\n€5\", 1\n"),
-        ("a.html", "<p>Zoë’s<p>€5"),
-    ];
-    let savings: [fn(&str) -> Vec<u8>; 5] = [
-        |text| format!("\u{feff}{text}").into(),
-        |text| text.replace('\n', "\r\n").into(),
-        |text| text.replace('\n', "\r").into(),
-        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        |text| text.replace('’', "\u{92}").replace('€', "\u{80}").chars().map(|character| character as u8).collect(),
-    ];
-    let folder = Folder::with(&[]);
-    for (name, text) in files {
-        savings.iter().enumerate().for_each(|(way, save)| folder.write(&format!("{way}{name}"), save(text)));
-    }
-    assert_eq!(folder.extract(&[".", "--with-text"]).column("/text"), json!(vec!["Zoë’s\n€5"; 35]));
-}
-
-#[test]
-fn an_ambiguous_table_names_the_option_that_settles_it() {
-    let folder = Folder::with(&[("one.csv", b"text\nred, green\n"), ("two.csv", b"Text,TEXT\na,b\n")]);
-    assert!(folder.extract(&["one.csv"]).out.contains("set the separator"));
-    assert_eq!(folder.extract(&["one.csv", "--separator", ";", "--with-text"]).column("/text"), json!(["red, green"]));
-    folder.write("typed.csv", "id, text\n1, red\n2, \"green\"\n");
-    assert_eq!(folder.extract(&["typed.csv", "--with-text"]).column("/text"), json!(["red", null]));
-    assert!(folder.extract(&["two.csv"]).out.contains("several columns"));
-    assert_eq!(folder.extract(&["two.csv", "--text-field", "TEXT", "--with-text"]).column("/text"), json!(["b"]));
-    assert!(folder.extract(&["one.csv", "--carry", "price"]).out.contains("no column is headed \\\"price"));
 }
 
 #[test]
@@ -332,40 +233,6 @@ fn a_finished_job_that_went_on_and_was_killed_can_be_updated() {
     assert_eq!(job(&folder, &update).1["resumed"], 4);
 }
 
-#[test]
-fn neither_part_of_a_mail_hides_the_other() {
-    let stub = "Please view this mail in an HTML client.";
-    let (offer, invoice) = ("We thank you for your order of ropes and tents.", "Total 980 EUR");
-    let cases = [
-        (stub, offer, format!("{offer}\n\n{stub}")),
-        (stub, invoice, format!("{stub}\n\n{invoice}")),
-        (offer, offer, offer.to_owned()),
-        (&format!("We thank you for your order\n{invoice}"), offer, format!("{offer}\n\n{invoice}")),
-    ];
-    for (plain, rich, body) in cases {
-        let mail = format!(
-            "Subject: s\nContent-Type: multipart/alternative; boundary=B\n\n--B\nContent-Type: text/plain\n\n{plain}\n\
-            --B\nContent-Type: text/html\n\n<p>{rich}</p>\n--B--\n"
-        );
-        assert_eq!(read("a.eml", mail.as_bytes()).0, format!("Subject: s\n\n{body}"));
-    }
-}
-
-#[test]
-fn damaged_text_and_other_code_pages_are_refused_and_not_garbled() {
-    let cut = &"Zoë paid 5 €".as_bytes()[..14];
-    let folder = Folder::with(&[
-        ("in/a", cut),
-        ("in/b", b"\xd1\xf7\xe5\xf2 17"),
-        ("in/c", b"\x84Fu\xdf\x93, Gr\xf6\xdfe"),
-        ("in/~$d.docx", b""),
-        ("in/Thumbs.db", b"\0"),
-    ]);
-    let run = folder.extract(&["in", "--with-text"]);
-    assert_eq!(run.column("/error/reason"), json!(["bad_input", "bad_input", null]));
-    assert!(run.out.contains("save it as UTF-8") && run.out.contains("„Fuß“, Größe"), "{}", run.out);
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn a_run_does_not_read_its_own_redirected_output() {
@@ -386,32 +253,4 @@ fn rules_on_a_pipe_count_in_what_a_job_is() {
         job.wait().unwrap().code()
     };
     assert_eq!([r#"["true"]"#, r#"["false"]"#].map(status), [Some(0), Some(2)]);
-}
-
-#[test]
-fn a_page_keeps_numbers_apart_and_shows_what_is_chosen() {
-    let page = "<p>$19<sup>99</sup>, 10<sup>6</sup>, 1<sup>st</sup><p><del>100</del><ins>80</ins><p><s>100</s>80\
-        <p><input type=radio value=yes><input type=RADIO value=no checked><input type=checkbox checked>Paid\
-        <p><select><option>A<option selected>B</select><select><option>C<option>D</select>";
-    assert_eq!(
-        read("a.html", page.as_bytes()).0,
-        "$19.99, 10^6, 1st\n80\n[struck out: 100] 80\n[ ] yes [x] no [x] Paid\nB C"
-    );
-}
-
-#[test]
-fn no_row_is_cut_short_or_lost_unnoticed() {
-    let cases = [
-        ("a.csv", "id,text,note\n1,Total is 1,250 euros,\n2,fine,,\n", json!([null, "fine"]), "more cells"),
-        ("b.csv", "Text\nid;text\n1;hello\n", json!(["hello"]), ""),
-        ("c.csv", "Text\n\nJune\nid,text\n1,hello\n", json!(["hello"]), ""),
-        ("a.tsv", "id\ttext\n1\t\"Great, he said\n2\tsecond\n3\t15\"\n", json!([null, null, null]), "quotation"),
-        ("b.tsv", "id\ttext\n1\t\"two\nlines\"\n", json!(["two\nlines"]), ""),
-        ("a.jsonl", "[{\"text\": \"a\"},\n", json!(["a", null]), "cut off"),
-        ("b.jsonl", "[{\"text\": \"a\"}", json!(["a", null]), "cut off"),
-    ];
-    for (name, file, texts, cause) in cases {
-        let run = Folder::with(&[(name, file.as_bytes())]).extract(&[name, "--with-text"]);
-        assert!(run.column("/text") == texts && run.out.contains(cause), "{name}: {}", run.out);
-    }
 }

@@ -8,6 +8,7 @@ mod downloads;
 mod eval;
 mod evidence;
 mod examples;
+mod formats;
 mod grammar;
 mod imports;
 mod jobs;

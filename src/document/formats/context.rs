@@ -1,6 +1,7 @@
 //! What a parser has beside its bytes: a line to the reader that waits for it.
 
 use super::Parsed;
+use super::archive::Unpacked;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -23,6 +24,7 @@ pub enum Report {
 pub struct Context {
     /// How many files lie around the one that is being parsed.
     pub depth: usize,
+    pub unpacked: Unpacked,
     /// How many of the file's next documents the reader has already, from a parser that then died.
     skip: usize,
     reports: Box<dyn Write>,
@@ -30,12 +32,12 @@ pub struct Context {
 
 impl Context {
     pub fn new(reports: Box<dyn Write>) -> Self {
-        Self { depth: 0, skip: 0, reports }
+        Self { depth: 0, unpacked: Unpacked::default(), skip: 0, reports }
     }
 
     /// Runs the parser of a whole file, which hands over its documents with [`Self::document`].
     pub fn file(&mut self, skip: usize, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        (self.depth, self.skip) = (0, skip);
+        (self.depth, self.unpacked, self.skip) = (0, Unpacked::default(), skip);
         let end = self.guarded(parse);
         self.report(&Report::Finished(end))
     }
@@ -63,7 +65,8 @@ impl Context {
         self.report(&Report::Progress)
     }
 
-    fn guarded<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T, String> {
+    /// Runs a parser, and takes its panic for an error.
+    pub fn guarded<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T, String> {
         let depth = self.depth;
         let result = catch_unwind(AssertUnwindSafe(|| parse(self)));
         self.depth = depth;
