@@ -106,7 +106,7 @@ impl Attempts {
             conversation: self.conversation,
             opening: Arc::clone(&spec.prefix),
             asker: task.asker,
-            constraint: options.masked.then(|| spec.constraint_after(&self.earlier_values)),
+            constraint: options.masked.then(|| spec.constraint_after(&self.rejected)),
             watch: options.masked.then(|| early_stop::watch(Arc::clone(&spec.fields), Arc::clone(document))),
             guide: (options.masked && options.grounded)
                 .then(|| Box::new(Steering::new(Arc::clone(&spec.fields), Arc::clone(document))) as _),

@@ -5,6 +5,7 @@ use super::example::Example;
 use super::guide::field_stats::Fields;
 use super::long::retrieval::MissedField;
 use super::options::Options;
+use super::outcome::RejectedReply;
 use super::prompt::{self, Extent};
 use crate::generate::{Message, Role};
 use crate::schema::shape::{Shape, Shapes, Source, Variant};
@@ -59,10 +60,10 @@ impl ReplySpec {
         Ok(Self { prefix: [system].into_iter().chain(turns.iter().cloned()).collect(), ..self })
     }
 
-    /// The schema to mask an attempt with, after rejected ones that said these values.
-    pub fn constraint_after(&self, earlier_values: &[Value]) -> Schema {
+    /// The schema to mask an attempt with, after these rejected ones.
+    pub fn constraint_after(&self, rejected: &[RejectedReply]) -> Schema {
         match &self.request {
-            Some(request) => self.constraint.replied_as(request.reply_shapes(earlier_values)),
+            Some(request) => self.constraint.replied_as(request.reply_shapes(rejected)),
             None => self.constraint.clone(),
         }
     }

@@ -99,6 +99,8 @@ fn a_request_to_make_a_number_up_is_kept_within_its_bounds() {
     assert_eq!(answer(&level, "Make up a hero"), (json!(4), 1));
     // Only the first attempt shows that the number is not the stated one.
     assert_eq!(answer(&level, "Make up a hero of 1066"), (json!(4), 2));
+    let endless = request(level, &[], "Make up a hero of 1066", &[&format!("1{}", "0".repeat(60))]).unwrap();
+    assert_eq!((endless.value, endless.rejected[0].rejection.kind), (json!({"x": 1}), Kind::Truncated));
     let marked = json!({"type": "integer", "maximum": 5, "x-source": "inferred"});
     assert_eq!(answer(&marked, "Rate a wait of 47 minutes"), (json!(4), 1));
     let mail = json!({"type": "string", "format": "email"});

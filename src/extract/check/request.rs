@@ -4,7 +4,10 @@
 //! figure in the messages breaks is not masked, unless an attempt shows that the model is making that number up.
 
 use crate::evidence::{IndexedText, figures_in};
-use crate::json::{Path, decimal};
+use crate::extract::guide::cursor::{Cursor, Event};
+use crate::extract::guide::weights::early_stop::FREE_DIGITS;
+use crate::extract::outcome::RejectedReply;
+use crate::json::{decimal, parse_value};
 use crate::schema::shape::{Shape, ShapeId, Shapes, Source, Variant};
 use bigdecimal::BigDecimal;
 use serde_json::{Map, Value};
@@ -63,19 +66,37 @@ impl RequestCheck {
         Self { declared: declared.clone(), guarded, messages: IndexedText::new(messages), at_risk }
     }
 
-    /// The shapes to show and to mask, after the attempts that said these values. Only inferred numbers have their bounds.
-    pub fn reply_shapes(&self, earlier_values: &[Value]) -> Shapes {
+    /// The shapes to show and to mask, after these rejected replies. Only inferred numbers have their bounds.
+    pub fn reply_shapes(&self, rejected: &[RejectedReply]) -> Shapes {
         let (mut shapes, mut unmasked) = (self.declared.clone(), self.at_risk.clone());
-        for mut value in earlier_values.iter().cloned() {
-            shapes.walk_mut(shapes.root, &mut value, &Path::default(), &mut |_, shape, _, value| {
-                if value.is_number() && !self.messages.states(value) {
-                    unmasked.remove(&shape);
-                }
-            });
+        for shape in rejected.iter().flat_map(|rejected| self.made_up_numbers(rejected.reply.as_bytes())) {
+            unmasked.remove(&shape);
         }
         for (id, shape) in shapes.nodes.iter_mut().enumerate() {
             shape.source = Some(if unmasked.contains(&id) { Source::Read } else { Source::Inferred });
         }
         shapes
+    }
+
+    /// The shapes at which a reply, whole or not, has a number that no message states.
+    fn made_up_numbers(&self, reply: &[u8]) -> Vec<ShapeId> {
+        let is_made_up = |written: &[u8]| {
+            let value = str::from_utf8(written).ok().and_then(|written| parse_value(written).ok());
+            value.is_some_and(|value| value.is_number() && !self.messages.states(&value))
+        };
+        let (mut cursor, mut found) = (Cursor::default(), Vec::new());
+        let ended = [reply, b"\n"].concat();
+        for end in 1..=ended.len() {
+            cursor.read(&self.declared, &ended[..end], &mut |cursor, event| {
+                // A number at the very end may be the start of a stated one, unless it ran on until it was stopped.
+                if let Event::Scalar(span) = event
+                    && (span.end < reply.len() || cursor.open.is_empty() || span.len() > FREE_DIGITS)
+                    && is_made_up(&ended[span])
+                {
+                    found.extend(cursor.next_shapes(&self.declared));
+                }
+            });
+        }
+        found
     }
 }
