@@ -181,3 +181,18 @@ fn a_span_leads_to_its_boxes_on_the_page_as_shown() {
     pdf.page_entries = "/Rotate 90".into();
     assert_eq!(regions(&pdf), [[0.8875, 0.17, 0.9, 0.28], [0.8725, 0.1, 0.885, 0.16]].map(on_second));
 }
+
+#[test]
+fn an_attached_invoice_is_read_and_other_files_are_named() {
+    let file = |name: &str| format!("({name}) << /F ({name}) /EF << /F 4 0 R >> >>");
+    let pdf = Pdf {
+        catalogue: format!("/Names << /EmbeddedFiles << /Names [{} {}] >> >>", file("factur-x.xml"), file("a.bin")),
+        objects: vec![stream("", b"<Invoice><ID>5083</ID><Total>12.00</Total></Invoice>")],
+        ..Pdf::of(&[text(50.0, 100.0, "Invoice")])
+    };
+    let document = pdf.read();
+    let number = document.text.find("5083").unwrap();
+    assert_eq!(document.part(number..number + 4), Some("factur-x.xml"));
+    assert!(!document.text.contains('<'));
+    assert_eq!(warnings(&document), ["the attachment \"a.bin\" was not read"]);
+}

@@ -1,6 +1,7 @@
 //! Reads a PDF as a viewer shows it: draws each page, keeps the glyphs that are seen, and lays out their words.
 
 mod annotations;
+mod attachments;
 mod canvas;
 mod damage;
 mod glyphs;
@@ -63,6 +64,7 @@ pub fn read(bytes: Vec<u8>, recognise: Recognise) -> Result<Document> {
     }
     let mut document = lay_out(pages);
     document.warnings = survey.findings().into_iter().chain(unread).map(Warning::unread).collect();
+    attachments::add(&pdf, &mut document);
     if let ("", Some(cause)) = (&*document.text, document.warnings.first()) {
         bail!("{cause}");
     }
