@@ -106,6 +106,7 @@ impl Extract {
         let mut job = Job::new(self.task.spec()?, self.model.open()?, inputs);
         job.stronger = self.model.open_stronger(self.task.stronger_model())?;
         (job.text, job.reading, job.retry_failed) = (self.text, self.reading.options(), retry_failed);
+        job.reading.threads = self.model.options()?.threads;
         job.outputs = Outputs { results: output.path, with_text, review, summary, rejects };
         job.mode = match (update, output.overwrite) {
             (true, _) => Mode::Update,

@@ -1,5 +1,7 @@
 //! Flags and printing. The logic lives in the library.
 
+#[cfg(feature = "documents")]
+mod downloads;
 mod eval;
 #[cfg(feature = "model")]
 mod extract;

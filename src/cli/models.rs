@@ -1,14 +1,11 @@
 //! How a model is named on the command line, `formwork models`, and `formwork cache`.
 
+use super::downloads::download_bar;
 use super::{Status, count};
 use anyhow::{Context, Result};
-use formwork::{CatalogueEntry, Device, DiskCache, Download, Family, Kernel, Model, ModelOptions, OnDownload, Remote};
-use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
+use formwork::{CatalogueEntry, Device, DiskCache, Family, Kernel, Model, ModelOptions, Remote};
+use indicatif::DecimalBytes;
 use std::io::Write;
-use std::sync::Mutex;
-
-/// Smaller files are downloaded without a word.
-const ANNOUNCED_BYTES: u64 = 10_000_000;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model options")]
@@ -92,29 +89,6 @@ impl ModelArgs {
             ..default
         }
     }
-}
-
-/// Announces large downloads on standard error, with a bar on a terminal.
-pub fn download_bar() -> OnDownload {
-    let bar = Mutex::new(ProgressBar::hidden());
-    OnDownload::new(move |step| {
-        let mut bar = bar.lock().unwrap();
-        match step {
-            Download::Started { repository, file, folder, bytes, resumed_at } if bytes >= ANNOUNCED_BYTES => {
-                let (size, folder) = (DecimalBytes(bytes), folder.display());
-                let _ = writeln!(std::io::stderr(), "Downloading {file} of {repository} ({size}) to {folder}");
-                let style =
-                    ProgressStyle::with_template("{wide_bar} {decimal_bytes} at {decimal_bytes_per_sec}, {eta} left");
-                *bar = ProgressBar::new(bytes).with_style(style.expect("it is valid")).with_position(resumed_at);
-            }
-            Download::Received { bytes } => bar.set_position(bytes),
-            Download::Ended => std::mem::replace(&mut *bar, ProgressBar::hidden()).finish_and_clear(),
-            Download::Waiting { pause } => {
-                let _ = writeln!(std::io::stderr(), "Hugging Face is busy; trying again in {}", HumanDuration(pause));
-            }
-            _ => {}
-        }
-    })
 }
 
 #[derive(clap::Subcommand)]

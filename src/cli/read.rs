@@ -8,6 +8,7 @@ use formwork::json_line;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -24,9 +25,12 @@ pub struct ReadArgs {
     /// What parts a table's cells [default: the comma, semicolon, tab or bar in its header]
     #[arg(long, value_name = "CHARACTER", value_parser = separator)]
     separator: Option<u8>,
-    /// Time for reading one file, unless it is plain text
+    /// Time for reading one file, member of an archive or step of OCR
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     read_timeout: u64,
+    /// A folder with a PP-OCR detector and recogniser in ONNX, in place of the download
+    #[arg(long, value_name = "FOLDER", env = "FORMWORK_OCR")]
+    ocr: Option<PathBuf>,
 }
 
 fn separator(text: &str) -> Result<u8, &'static str> {
@@ -45,6 +49,9 @@ impl ReadArgs {
             carry: self.carry.clone(),
             separator: self.separator,
             timeout: Duration::from_secs(self.read_timeout),
+            ocr: self.ocr.clone(),
+            on_download: super::downloads::download_bar(),
+            ..ReadOptions::default()
         }
     }
 }

@@ -27,6 +27,8 @@ mod formats;
 #[cfg(feature = "documents")]
 mod layout;
 #[cfg(feature = "documents")]
+mod ocr;
+#[cfg(feature = "documents")]
 mod reader;
 #[cfg(feature = "documents")]
 mod rows;
@@ -45,3 +47,6 @@ pub use {
 
 /// The largest file that is one document, and the longest line of a file of many.
 pub const MAX_DOCUMENT_BYTES: u64 = 256 << 20;
+
+/// A word that OCR read with less confidence than this is doubtful. docs/ocr.md has the error rates on both sides.
+pub const DOUBTFUL_CONFIDENCE: f32 = 0.95;

@@ -2,13 +2,16 @@
 
 use super::formats::{Parsed, Request, archive, kind, text};
 use super::lines::stream;
+use super::ocr::models::ModelFiles;
 use super::sandbox::Sandbox;
 use super::{Document, Format, InputFile, Inputs, MAX_DOCUMENT_BYTES};
+use crate::hub::OnDownload;
 use anyhow::{Result, anyhow};
 use serde_json::{Map, Value};
 use std::io::{BufRead, BufReader, Cursor, Read};
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
@@ -44,8 +47,13 @@ pub struct ReadOptions {
     pub carry: Vec<String>,
     /// What parts a table's cells. By default, the comma, semicolon, tab or bar in its header.
     pub separator: Option<u8>,
-    /// Time for reading one file, unless it is plain text.
+    /// Time for reading one file, unless it is plain text. It starts again with each member, and each step of OCR.
     pub timeout: Duration,
+    /// A folder with a PP-OCR detector and recogniser in ONNX. Without one, they are downloaded when first needed.
+    pub ocr: Option<PathBuf>,
+    /// How many threads OCR uses.
+    pub threads: usize,
+    pub on_download: OnDownload,
 }
 
 impl Default for ReadOptions {
@@ -56,6 +64,9 @@ impl Default for ReadOptions {
             carry: Vec::new(),
             separator: None,
             timeout: Duration::from_secs(60),
+            ocr: None,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            on_download: OnDownload::default(),
         }
     }
 }
@@ -71,7 +82,12 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(options: &ReadOptions) -> Self {
-        Self { options: options.clone(), sandbox: Sandbox::new(options.timeout) }
+        let ReadOptions { ocr, threads, on_download, .. } = options.clone();
+        let ocr_setup = move || {
+            let files = ocr.map_or_else(|| ModelFiles::download(&on_download), |folder| ModelFiles::in_folder(&folder));
+            files.map(|files| (files, threads.max(1))).map_err(|cause| format!("{cause:#}"))
+        };
+        Self { options: options.clone(), sandbox: Sandbox::new(options.timeout, ocr_setup) }
     }
 
     /// Hands over each of a file's documents, as soon as it is read.

@@ -2,7 +2,7 @@
 //!
 //! The process lasts from file to file. Orders go to it and reports come back, each as a line of JSON.
 
-use super::formats::context::{Context, PARSER_FAILED, Report, write_line};
+use super::formats::context::{Context, OcrSetup, PARSER_FAILED, Report, write_line};
 use super::formats::{self, Parsed, Request};
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,8 @@ use std::io::{BufRead, BufReader, PipeWriter, Read, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel, sync_channel};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 /// Set in the parsers' process.
@@ -38,13 +38,15 @@ pub fn enable_sandbox() {
     }
 }
 
-/// The file's bytes follow it.
 #[derive(Serialize, Deserialize)]
-struct Order {
-    request: Request,
-    /// How many documents to pass over.
-    skip: usize,
-    length: usize,
+enum Order {
+    /// The file's bytes follow. The first `skip` of its documents are passed over.
+    Parse {
+        request: Request,
+        skip: usize,
+        length: usize,
+    },
+    Ocr(OcrSetup),
 }
 
 /// Takes a document or why there is none, with its name if it is a member of the file.
@@ -52,12 +54,15 @@ pub type MemberTaker<'a> = &'a mut dyn FnMut(Option<String>, Result<Parsed, Stri
 
 pub struct Sandbox {
     timeout: Duration,
+    /// Runs in this process, so that the parsers need no network and a download is not timed.
+    ocr_setup: LazyLock<OcrSetup, Box<dyn FnOnce() -> OcrSetup + Send>>,
     worker: Option<Worker>,
 }
 
 impl Sandbox {
-    pub fn new(timeout: Duration) -> Self {
-        Self { timeout, worker: None }
+    /// `ocr_setup` is called when a document first needs OCR.
+    pub fn new(timeout: Duration, ocr_setup: impl FnOnce() -> OcrSetup + Send + 'static) -> Self {
+        Self { timeout, ocr_setup: LazyLock::new(Box::new(ocr_setup)), worker: None }
     }
 
     /// Hands over each of a file's documents as it is parsed.
@@ -67,11 +72,17 @@ impl Sandbox {
     pub fn parse(&mut self, request: &Request, bytes: &[u8], take: MemberTaker) -> Result<ControlFlow<()>> {
         let mut taken = 0;
         loop {
-            let worker = self.order(&Order { request: request.clone(), skip: taken, length: bytes.len() }, bytes)?;
+            let mut worker =
+                self.order(&Order::Parse { request: request.clone(), skip: taken, length: bytes.len() }, bytes)?;
             let mut begun = None;
             let cause = loop {
                 match worker.reports.recv_timeout(self.timeout) {
                     Ok(Report::Progress) => {}
+                    Ok(Report::NeedsOcr) => {
+                        if worker.send(&Order::Ocr(self.ocr_setup.clone()), &[]).is_err() {
+                            break PARSER_FAILED.to_owned();
+                        }
+                    }
                     Ok(Report::Begun(member)) => begun = Some(member),
                     Ok(Report::Parsed(parsed)) => {
                         taken += 1;
@@ -156,20 +167,22 @@ impl Drop for Worker {
 
 /// Returns as soon as the orders end, even in the middle of a file, so that the process does not outlive its parent.
 fn serve(orders: impl Read, reports: impl Write + Send + 'static) -> Result<()> {
-    let (sender, files) = channel::<(Order, Vec<u8>)>();
+    let ((sender, files), (ocr_sender, ocr_setups)) = (channel(), channel());
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let mut context = Context::new(Box::new(reports));
-        files.iter().try_for_each(|(order, bytes)| {
-            context.file(order.skip, |context| formats::parse_file(order.request, bytes, context))
+        let mut context = Context::new(Box::new(reports), ocr_setups);
+        files.iter().try_for_each(|(request, skip, bytes)| {
+            context.file(skip, |context| formats::parse_file(request, bytes, context))
         })
     })?;
     let mut orders = BufReader::new(orders);
     while let Some(line) = (&mut orders).lines().next() {
-        let order: Order = serde_json::from_str(&line?)?;
-        let mut bytes = vec![0; order.length];
-        orders.read_exact(&mut bytes)?;
-        if sender.send((order, bytes)).is_err() {
-            break;
+        match serde_json::from_str(&line?)? {
+            Order::Parse { request, skip, length } => {
+                let mut bytes = vec![0; length];
+                orders.read_exact(&mut bytes)?;
+                sender.send((request, skip, bytes))?;
+            }
+            Order::Ocr(setup) => ocr_sender.send(setup)?,
         }
     }
     Ok(())

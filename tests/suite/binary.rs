@@ -6,6 +6,12 @@ use std::process::{Command, Stdio};
 
 pub const FLAG: &str = "urgent bool";
 
+/// For the library in a test's own process, which must download nothing.
+#[cfg(feature = "documents")]
+pub fn without_ocr() -> formwork::document::ReadOptions {
+    formwork::document::ReadOptions { ocr: Some("no-models".into()), ..Default::default() }
+}
+
 pub struct Folder(tempfile::TempDir);
 
 pub struct Run {
@@ -28,6 +34,7 @@ impl Folder {
         let mut command = Command::new(env!("CARGO_BIN_EXE_formwork"));
         command.args(arguments).current_dir(&self.0).env("FORMWORK_CACHE", self.0.path().join(".cache"));
         command.env("HF_HOME", self.0.path().join(".hub")).env_remove("HF_HUB_CACHE").env("HF_HUB_OFFLINE", "1");
+        command.env_remove("FORMWORK_OCR");
         command
     }
 

@@ -2,7 +2,7 @@
 #![cfg(feature = "model")]
 
 use crate::binary::{Folder, Run};
-use formwork::document::{Document, Inputs, ReadOptions};
+use formwork::document::{Document, Inputs};
 use serde_json::{Value, json};
 use std::io::{Cursor, Write};
 
@@ -23,7 +23,7 @@ fn read(name: &str, bytes: &[u8]) -> (Value, Value) {
 
 fn document(name: &str, bytes: &[u8]) -> Document {
     let folder = Folder::with(&[(name, bytes)]);
-    let inputs = formwork::document::read(&Inputs::new([folder.path(name)]), &ReadOptions::default()).unwrap();
+    let inputs = formwork::document::read(&Inputs::new([folder.path(name)]), &crate::binary::without_ocr()).unwrap();
     let [input] = &inputs.collect::<Vec<_>>()[..] else { panic!("{name} is not one document") };
     input.document.clone().unwrap()
 }
@@ -74,7 +74,9 @@ fn each_format_gives_its_text_with_rows_whole_and_names_what_it_left() {
         text,
         "Copy paper\t4\t87.60\nEnvelopes\t10\t32.50\nAda Byron\n\nRecognised text\n\nSideways\trow\nbelow"
     );
-    assert_eq!(warnings, json!(["page 2 has no text, and was not read: a scan needs OCR first"]));
+    assert!(
+        warnings[0].as_str().unwrap().starts_with("page 2 has no text, and was not read: the OCR models could not")
+    );
 
     let text = read("a.htm", &sample("receipt.html")).0;
     assert_eq!(text, "Receipt\nCafé Müller\nCopy paper A4 box\t4\t87.60\nEnvelopes\t\t32.50\nThank you\na  b\nc");
@@ -111,7 +113,7 @@ fn a_file_that_cannot_be_read_is_one_line_and_the_batch_goes_on() {
         ("in/g.txt", b"Fine."),
     ]);
     let run = folder.extract(&["in", "--read-timeout", "2"]);
-    let causes = ["a scan needs OCR", "b.pdf", "c.docx", "e-mail", "e.jpg", "read timeout"];
+    let causes = ["the OCR models could not", "b.pdf", "c.docx", "e-mail", "e.jpg", "read timeout"];
     for (line, cause) in run.out.lines().zip(causes) {
         assert!(line.contains("bad_input") && line.contains(cause), "{line}");
     }

@@ -18,6 +18,7 @@ mod library;
 mod limits;
 mod long_documents;
 mod mock_hub;
+mod ocr;
 mod pdf;
 mod pdf_writer;
 mod remote;

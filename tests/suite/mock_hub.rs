@@ -71,6 +71,9 @@ impl State {
             return self.send_page(&stream, path);
         }
         let name = path.splitn(6, '/').last().unwrap();
+        // A file that only one repository has is served as `REPOSITORY/FILE`.
+        let own = format!("{}/{name}", path.split('/').nth(2).unwrap_or_default());
+        let name = if self.files.contains_key(&own) { &own } else { name };
         let commit = format!("x-repo-commit: {COMMIT}");
         let Some(whole) = self.files.get(name) else { return send_head(&stream, &format!("404 No\r\n{commit}"), 0) };
         let is_cdn = self.cdn.ends_with(&stream.local_addr()?.to_string());

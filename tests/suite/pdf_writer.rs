@@ -1,7 +1,7 @@
 //! Writes small PDFs. Text is Courier at 10 points, so a character is 6 points wide. Heights count from the top.
 #![cfg(feature = "documents")]
 
-use formwork::document::{Document, Inputs, ReadOptions};
+use formwork::document::{Document, Inputs};
 
 pub const CHARACTER: f64 = 6.0;
 pub const HEIGHT: f64 = 800.0;
@@ -73,7 +73,7 @@ pub fn read(bytes: &[u8]) -> Result<Document, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.pdf");
     std::fs::write(&path, bytes).unwrap();
-    formwork::document::read(&Inputs::new([path]), &ReadOptions::default()).unwrap().next().unwrap().document
+    formwork::document::read(&Inputs::new([path]), &crate::binary::without_ocr()).unwrap().next().unwrap().document
 }
 
 pub fn page_text(content: String) -> String {

@@ -2,10 +2,14 @@
 
 use super::Parsed;
 use super::archive::Unpacked;
-use anyhow::Result;
+use crate::document::ocr::models::ModelFiles;
+use crate::document::ocr::{Ocr, Scan};
+use anyhow::{Result, anyhow};
+use image::RgbImage;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::Receiver;
 
 pub const PARSER_FAILED: &str = "the file is damaged, or needs more than 2 GB to read";
 
@@ -13,12 +17,17 @@ pub const PARSER_FAILED: &str = "the file is damaged, or needs more than 2 GB to
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     Progress,
+    /// The reader answers with an [`OcrSetup`], and its clock stands while it gets one.
+    NeedsOcr,
     /// A document is begun. It has a name if it is a member of the file.
     Begun(Option<String>),
     Parsed(Result<Parsed, String>),
     /// The file is at its end, or the rest of it cannot be read.
     Finished(Result<(), String>),
 }
+
+/// The models and the number of threads, or why there are no models.
+pub type OcrSetup = Result<(ModelFiles, usize), String>;
 
 /// It lasts from file to file.
 pub struct Context {
@@ -28,11 +37,13 @@ pub struct Context {
     /// How many of the file's next documents the reader has already, from a parser that then died.
     skip: usize,
     reports: Box<dyn Write>,
+    ocr_setups: Receiver<OcrSetup>,
+    ocr: Option<Result<Ocr, String>>,
 }
 
 impl Context {
-    pub fn new(reports: Box<dyn Write>) -> Self {
-        Self { depth: 0, unpacked: Unpacked::default(), skip: 0, reports }
+    pub fn new(reports: Box<dyn Write>, ocr_setups: Receiver<OcrSetup>) -> Self {
+        Self { depth: 0, unpacked: Unpacked::default(), skip: 0, reports, ocr_setups, ocr: None }
     }
 
     /// Runs the parser of a whole file, which hands over its documents with [`Self::document`].
@@ -55,6 +66,21 @@ impl Context {
         self.report(&Report::Begun(member.map(str::to_owned)))?;
         let parsed = self.guarded(parse);
         self.report(&Report::Parsed(parsed))
+    }
+
+    /// Reads the picture of a page. The first call loads the models.
+    pub fn ocr(&mut self, picture: &RgbImage, page_number: usize) -> Result<Scan> {
+        let reports = &mut self.reports;
+        let ocr = match &mut self.ocr {
+            Some(ocr) => ocr,
+            empty => {
+                write_line(reports, &Report::NeedsOcr)?;
+                let load = |(files, threads)| Ocr::load(&files, threads).map_err(|error| format!("{error:#}"));
+                empty.insert(self.ocr_setups.recv()?.and_then(load))
+            }
+        };
+        let ocr = ocr.as_ref().map_err(|cause| anyhow!("{cause}"))?;
+        ocr.read(picture, page_number, &mut || write_line(reports, &Report::Progress))
     }
 
     /// Starts the time limit again. Call it for each page or attachment, and for nothing that can go on for ever.

@@ -18,6 +18,7 @@ mod odf;
 mod office;
 mod parts;
 mod pdf;
+mod picture;
 mod rtf;
 mod symbols;
 pub mod text;
@@ -106,8 +107,8 @@ pub fn parse(format: Format, bytes: Vec<u8>, context: &mut Context) -> Result<Do
         Format::Csv | Format::Tsv | Format::Xlsx | Format::Xls | Format::Ods => {
             workbook::document(sheets(format, bytes)?)?
         }
-        Format::Pdf => pdf::read(bytes, &mut |_, _| bail!("a scan needs OCR first"))?,
-        Format::Picture => bail!("a picture needs OCR"),
+        Format::Pdf => picture::read_pdf(bytes, context)?,
+        Format::Picture => picture::read(bytes, context)?,
         Format::Docx => docx::read(bytes)?.finish(context),
         Format::Doc => office::read(bytes, DocumentFormat::Doc, context)?,
         Format::Pptx => office::read(bytes, DocumentFormat::Pptx, context)?,
