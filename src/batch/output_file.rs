@@ -144,7 +144,8 @@ pub fn refuse_to_replace_inputs(outputs: &[PathBuf], inputs: &Inputs, other: &[P
     for output in outputs {
         let Some(bytes @ 1..) = size(output) else { continue };
         // What an earlier run wrote may lie in an input folder.
-        let in_folders = JobFile::of(output).is_none().then(|| inputs.files(&[])).transpose()?;
+        let is_ours = JobFile::of(output).is_some() || output.with_added_extension("state").exists();
+let in_folders = (!is_ours).then(|| inputs.files(&[])).transpose()?;
         let in_folders = in_folders.into_iter().flatten().filter_map(|file| file.location);
         for path in other.iter().chain(&inputs.paths).cloned().chain(in_folders) {
             if size(&path) == Some(bytes) && same_file::is_same_file(&path, output).unwrap_or(false) {

@@ -80,7 +80,6 @@ fn assert_resumes(folder: &Folder, output: &str, arguments: &str, stored: u64, d
 }
 
 #[test]
-#[ignore = "fails: a bad_input line's wording has changed, so the stored OUT is refused as not this job's"]
 fn a_stored_job_over_rows_keeps_its_results_carried_column_and_rejects() {
     let folder = jobs();
     let rejects = rows(&folder, "out-rejects.jsonl");

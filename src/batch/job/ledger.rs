@@ -173,6 +173,9 @@ impl Ledger {
 
     /// The rows with values whose files are still there, and lie under none of these paths.
     pub fn outside(&self, roots: &[PathBuf]) -> Vec<usize> {
+        // Through a URL, as the files' paths have come, since Windows has two spellings of a full path.
+        let plain = |root: &PathBuf| Url::from_file_path(root.canonicalize().ok()?).ok()?.to_file_path().ok();
+        let roots: Vec<_> = roots.iter().filter_map(plain).collect();
         let is_outside = |file: &&KnownFile| {
             let path = self.path_of(&file.origin).filter(|_| !file.is_gone && file.origin.hash.is_some());
             path.is_some_and(|path| !roots.iter().any(|root| path.starts_with(root)))

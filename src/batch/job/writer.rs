@@ -85,8 +85,7 @@ impl Writer {
             if !self.is_update {
                 self.planned = store.state.standing.rows.clone();
                 // Said now, and not after hours of work on the wrong folder.
-                let roots: Vec<_> = inputs.paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
-                self.refuse(&ledger.outside(&roots), |id, count| BatchError::Missing { id, count })?;
+                self.refuse(&ledger.outside(&inputs.paths), |id, count| BatchError::Missing { id, count })?;
             }
         }
         self.write_reports()?;
