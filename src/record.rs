@@ -1,11 +1,11 @@
 //! The result record: what the command prints, a job stores, and the server reports.
 
-use crate::document::{Document, Region};
+use crate::document::{DOUBTFUL_CONFIDENCE, Document, Region};
 use crate::extract::{Failure, Outcome, RejectedReply};
 use crate::generate::Usage;
-use crate::json::{self};
+use crate::json::{self, Path};
 use crate::schema::fault::Kind;
-use crate::warning::{Doubts, Warning};
+use crate::warning::{Doubts, Warning, WarningKind};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -166,7 +166,29 @@ impl Record {
         // A record that was carried over from an earlier reading has some of them already.
         let own_warnings: Vec<_> = own_warnings.into_iter().filter(|own| !self.warnings.contains(own)).collect();
         self.warnings.extend(own_warnings);
+        if self.is_ok() && !(document.pages.is_empty() && document.parts.is_empty()) {
+            self.place_sources(&document);
+        }
         self.text = Some(document.text);
+    }
+
+    fn place_sources(&mut self, document: &Document) {
+        let text = &document.text;
+        let bytes_before: Vec<_> = text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
+        let mut regions = BTreeMap::new();
+        for (pointer, (start, end)) in self.sources.clone() {
+            let Some((&start, &end)) = bytes_before.get(start).zip(bytes_before.get(end)) else { continue };
+            if document.confidence(start..end).is_some_and(|confidence| confidence < DOUBTFUL_CONFIDENCE) {
+                let message = format!("{} is hard to read on the page", json::excerpt(&text[start..end]));
+                self.warn(&Warning::new(Path::from_pointer(&pointer), WarningKind::Illegible, message));
+            }
+            if let Some(part) = document.part(start..end) {
+                self.parts.insert(pointer.clone(), part.to_owned());
+            }
+            regions.insert(pointer, document.regions(start..end));
+        }
+        regions.retain(|_, boxes| !boxes.is_empty());
+        self.regions = (!document.pages.is_empty()).then_some(regions);
     }
 }
 

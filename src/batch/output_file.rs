@@ -145,7 +145,7 @@ pub fn refuse_to_replace_inputs(outputs: &[PathBuf], inputs: &Inputs, other: &[P
         let Some(bytes @ 1..) = size(output) else { continue };
         // What an earlier run wrote may lie in an input folder.
         let is_ours = JobFile::of(output).is_some() || output.with_added_extension("state").exists();
-let in_folders = (!is_ours).then(|| inputs.files(&[])).transpose()?;
+        let in_folders = (!is_ours).then(|| inputs.files(&[])).transpose()?;
         let in_folders = in_folders.into_iter().flatten().filter_map(|file| file.location);
         for path in other.iter().chain(&inputs.paths).cloned().chain(in_folders) {
             if size(&path) == Some(bytes) && same_file::is_same_file(&path, output).unwrap_or(false) {
