@@ -115,6 +115,10 @@ impl<'a> Run<'a> {
         let (mut result, mut is_as_shown) = (None, false);
         if let Match::TakenOver(index) = arrival.found {
             (result, is_as_shown) = self.take_over(&mut arrival, index)?;
+            // The row's own warnings say what the model was not shown, whatever today's reader leaves out.
+            if let (Some(_), Ok(document)) = (&result, &mut arrival.input.document) {
+                document.warnings.clear();
+            }
         }
         match arrival.found {
             Match::Same(_) if !self.writer.is_update => return Ok((self.report)(Event::Kept(1))?),
@@ -173,7 +177,8 @@ impl<'a> Run<'a> {
         };
         // A sheet shows the number 7 and the string "7" alike.
         for id in [&earlier.id, &arrival.input.id] {
-            if let Some(result) = self.stored_by_format_1(id, &document.text, key)? {
+            if let Some(mut result) = self.stored_by_format_1(id, &document.text, key)? {
+                (result.record.warnings, result.record.doubts) = (earlier.warnings, earlier.doubts);
                 return Ok((Some(result), true));
             }
         }
