@@ -26,7 +26,7 @@ def make(folder: Path, prompts: list[str], replies: list[str]) -> None:
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     config = transformers.AutoConfig.from_pretrained(folder)
     layers, config.num_hidden_layers = config.num_hidden_layers, LEARNING_LAYERS
-    model = transformers.AutoModelForCausalLM.from_config(config).float()
+    model = transformers.AutoModelForCausalLM.from_config(config).float()  # type: ignore[no-untyped-call]
     pairs = [
         (tokenizer.encode(prompt), tokenizer.encode(reply + tokenizer.eos_token))
         for prompt, reply in zip(prompts, replies, strict=True)
