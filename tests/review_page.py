@@ -86,7 +86,7 @@ def ten_thousand_documents_are_sorted_and_filtered(tab, folder):
 
     def multiply(items):
         many = [items[0] | {"id": f'"n{number}."', "text": text * 8} for number in range(9_999)]
-        many[7_000]["warnings"] = ["paid: it has no evidence in the text"]
+        many[7_000] |= {"warnings": ["paid: any words"], "doubts": {"/paid": ["no_evidence"]}}
         return [*many, items[-1]]
 
     rewrite_data(page, multiply)

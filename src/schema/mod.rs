@@ -105,7 +105,7 @@ impl Schema {
         Ok(Self::new(schemars::schema_for!(T).to_value())?.with_typed_check(|_: &T| Ok(())))
     }
 
-    /// Loads what `--schema` takes: a file, the name of a ready schema, or a field list.
+    /// Loads a file, the name of a ready schema, or a field list.
     pub fn open(name: &str, options: &SchemaOptions) -> Result<Self, SchemaError> {
         let path = std::path::Path::new(name);
         let schema = match ReadySchema::named(name) {
