@@ -50,6 +50,8 @@ pub mod testing;
 mod warning;
 
 #[cfg(feature = "model")]
+mod digest;
+#[cfg(feature = "model")]
 mod engine;
 #[cfg(feature = "hub")]
 mod hub;

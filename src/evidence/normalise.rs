@@ -15,7 +15,7 @@ use super::words::Span;
 /// Words that share this many first letters count as one, as "governs" and "governing" do.
 const STEM_LETTERS: usize = 5;
 
-pub(super) fn with_single_spaces(text: &str) -> String {
+pub fn with_single_spaces(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

@@ -1,12 +1,12 @@
 //! An adapter on disk: PEFT's two files, and one that says what it was trained on.
 
+use crate::digest::sha256;
 use crate::model::{Location, Stored, Weights};
 use crate::schema::Schema;
 use anyhow::{Context, Result, ensure};
 use candle_core::quantized::GgmlDType;
 use candle_core::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
@@ -34,10 +34,6 @@ pub struct Adapter {
     pub manifest: Manifest,
     /// The factors, as a safetensors file.
     safetensors: Vec<u8>,
-}
-
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))
 }
 
 /// PEFT's names for the two factors of a matrix.

@@ -3,10 +3,10 @@
 //! An entry is its bytes and their CRC-32, named by a hash of all that it was made from. So a stale
 //! entry is never found, and a damaged one is noticed and made again.
 
+use crate::digest::sha256;
 use crc32fast::Hasher;
 use memmap2::{Mmap, MmapOptions};
 use rayon::prelude::*;
-use sha2::{Digest, Sha256};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -49,7 +49,7 @@ impl DiskCache {
     }
 
     fn path(&self, key: &[u8]) -> PathBuf {
-        self.folder.join(format!("{:x}.{EXTENSION}", Sha256::digest(key)))
+        self.folder.join(format!("{}.{EXTENSION}", sha256(key)))
     }
 
     pub(crate) fn has(&self, key: &[u8]) -> bool {

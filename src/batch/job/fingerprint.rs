@@ -1,17 +1,13 @@
 //! Hashes of all that decides a result, besides its document. Stored states hold them, so their recipes are fixed.
 
 use crate::batch::{TaskSpec, TextFile};
+use crate::digest::sha256;
 use crate::extract::{Options, Task};
 use crate::provider::Model;
 use crate::schema::Schema;
 use anyhow::Result;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use std::sync::LazyLock;
-
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))
-}
 
 /// Changes with the release and with the words of its prompts, so that a job can tell results of another.
 pub fn this_version() -> &'static str {

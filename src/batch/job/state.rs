@@ -1,10 +1,10 @@
 //! The stored state of a job: a log beside its output, to which everything is added before it is written anywhere
 //! else. docs/batches.md gives the format.
 
-use super::fingerprint::sha256;
 use super::row::{Columns, Row};
 use crate::batch::BatchError;
 use crate::batch::output_file::{Access, OutputFile};
+use crate::digest::sha256;
 use crate::json::{inline, parse_value};
 use crate::record::Record;
 use anyhow::Result;

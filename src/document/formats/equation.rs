@@ -1,9 +1,10 @@
 //! An equation on one line, such as `A=πr^2`, from Office's markup or from MathML.
 
+use crate::evidence::normalise::with_single_spaces;
 use roxmltree::Node;
 
 pub fn linear(equation: Node) -> String {
-    write(equation).split_whitespace().collect::<Vec<_>>().join(" ")
+    with_single_spaces(&write(equation))
 }
 
 /// In brackets, unless it is one number or one symbol.

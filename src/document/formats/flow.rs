@@ -4,6 +4,7 @@
 use super::context::Context;
 use super::parts;
 use crate::document::Document;
+use crate::evidence::normalise::with_single_spaces;
 use std::mem::take;
 
 /// A longer address is there to track clicks, and would only cost tokens and offer false figures.
@@ -113,7 +114,7 @@ impl Flow {
         };
         let is_shown = label.contains(target.rsplit("://").next().unwrap_or(&target).trim_end_matches('/'));
         if !is_shown && target.len() <= MAX_LINK_BYTES && self.links.last().is_none_or(|last| last.target != target) {
-            self.links.push(Link { label: label.split_whitespace().collect::<Vec<_>>().join(" "), target });
+            self.links.push(Link { label: with_single_spaces(label), target });
         }
     }
 

@@ -1,6 +1,7 @@
 //! The characters of a PDF's strings and glyphs, as people type them.
 
 use crate::document::layout::{Direction, reverse_runs};
+use crate::evidence::normalise::with_single_spaces;
 use hayro_interpret::hayro_syntax::object::{self, Dict, Object};
 use icu_normalizer::ComposingNormalizerBorrowed as Normalizer;
 
@@ -56,5 +57,5 @@ pub fn spell(glyphs: &[&str]) -> String {
             _ => text.push(character),
         }
     }
-    Normalizer::new_nfc().normalize(&text).split_whitespace().collect::<Vec<_>>().join(" ")
+    with_single_spaces(&Normalizer::new_nfc().normalize(&text))
 }
